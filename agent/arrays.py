@@ -1,0 +1,40 @@
+"""Array types, and the few operations on log-probabilities that beliefs and rules share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+def columns(*parts: Any) -> Array:
+    """Broadcast the parts against each other, and stack them on a new last axis."""
+    stacked = np.empty((*np.broadcast_shapes(*map(np.shape, parts)), len(parts)))
+    for index, part in enumerate(parts):
+        stacked[..., index] = part
+    return stacked
+
+
+def log_sum(values: Array, axis: int = -1) -> Array:
+    """log(sum(exp(values))), keeping the axis. Agents use it, so it must not cost them scipy's import."""
+    peak = values.max(axis=axis, keepdims=True)
+    peak[np.isinf(peak)] = 0.0
+    with np.errstate(divide="ignore"):
+        return peak + np.log(np.exp(values - peak).sum(axis=axis, keepdims=True))
+
+
+def normalise(log_belief: Array) -> Array:
+    """Log-probabilities that sum to one. A belief that rules out everything stays as it is."""
+    total = log_sum(log_belief)
+    return log_belief - np.where(np.isinf(total), 0.0, total)
+
+
+def weighted_logs(weights: Array, logs: Array) -> Array:
+    """The sum over the last axis of weights * logs, where 0 * log(0) is 0."""
+    if not np.isinf(logs).any():
+        return np.einsum("...i,...i->...", weights, logs)
+    with np.errstate(invalid="ignore"):
+        return np.where(weights == 0, 0.0, weights * logs).sum(axis=-1)

@@ -1,0 +1,118 @@
+"""The two kinds of belief. Either is a vector x of natural parameters, to which each observation adds its evidence."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from beliefwire.agent.arrays import Array, Indices, Mask, normalise
+from beliefwire.agent.beliefs.family import Family, Likelihood
+
+CREDIBILITY = 0.95
+
+
+class Belief(ABC):
+    likelihood: Likelihood
+    size: int
+    may_rule_out = False  # whether x can hold -inf
+
+    def statistics(self, y: Array) -> Array:
+        """The likelihood's statistics, and zeros where there is no observation."""
+        statistics = self.likelihood.statistics(y)
+        missing = np.isnan(y[..., :1])
+        return np.where(missing, 0.0, statistics) if missing.any() else statistics
+
+    def evidence(self, y: Array) -> Array:
+        return self.lift(self.statistics(y))
+
+    @abstractmethod
+    def lift(self, statistics: Array) -> Array:
+        """Statistics, or a sum of them, in the coordinates of x."""
+
+    @abstractmethod
+    def keys(self, x: Array) -> dict[str, Array]:
+        """The belief as users read it."""
+
+    @abstractmethod
+    def read(self, x: Array) -> tuple[Array, Array]:
+        """The estimate of each part of the parameter, and the belief's standard deviation there."""
+
+    def estimate(self, x: Array) -> Array:
+        return self.read(x)[0]
+
+    @abstractmethod
+    def covers(self, x: Array, theta: Array) -> Array:
+        """The share of theta's parts that lie in their 95% credible set."""
+
+
+class Conjugate(Belief):
+    likelihood: Family
+
+    def __init__(self, family: Family) -> None:
+        self.likelihood, self.size = family, family.size
+
+    def lift(self, statistics: Array) -> Array:
+        return statistics
+
+    def keys(self, x: Array) -> dict[str, Array]:
+        return self.likelihood.keys(x)
+
+    def read(self, x: Array) -> tuple[Array, Array]:
+        return self.likelihood.moments(x)
+
+    def covers(self, x: Array, theta: Array) -> Array:
+        return (np.abs(self.likelihood.cdf(x, theta) - 0.5) <= CREDIBILITY / 2).mean(axis=-1)
+
+
+class Finite(Belief):
+    """Log-probabilities of hypotheses or grid points, normalised only when read."""
+
+    def __init__(self, likelihood: Likelihood, points: Array, is_grid: bool) -> None:
+        self.likelihood, self.points, self.is_grid, self.size = likelihood, points, is_grid, len(points)
+        self._basis: Array | None = None
+        self.may_rule_out = True
+        if isinstance(likelihood, Family):
+            basis = likelihood.basis(points).T
+            self._impossible: Mask = np.isneginf(basis)
+            self._basis = np.ascontiguousarray(np.where(self._impossible, 0.0, basis))
+
+    def lift(self, statistics: Array) -> Array:
+        if self._basis is None:
+            return statistics
+        rows = statistics.reshape(-1, statistics.shape[-1])
+        logs = rows @ self._basis
+        if self._impossible.any():  # kept out of the product, where 0 * -inf would be NaN
+            logs[(rows > 0) @ self._impossible] = -np.inf
+        return logs.reshape(*statistics.shape[:-1], self.size)
+
+    def keys(self, x: Array) -> dict[str, Array]:
+        return {"log_probabilities": normalise(x)}
+
+    def probabilities(self, x: Array) -> Array:
+        """NaN where everything is ruled out."""
+        with np.errstate(invalid="ignore"):
+            peak = np.take_along_axis(x, x.argmax(axis=-1)[..., None], axis=-1)
+            weights = np.exp(np.maximum(x - peak, -700.0))  # exp is slow where it underflows
+        return weights / (weights @ np.ones(self.size))[..., None]
+
+    def read(self, x: Array) -> tuple[Array, Array]:
+        probabilities = self.probabilities(x)
+        likeliest = self.points[x.argmax(axis=-1)]
+        centre = np.median(self.points, axis=0)
+        mean = probabilities @ (self.points - centre)
+        sd = np.sqrt(np.maximum(probabilities @ (self.points - centre) ** 2 - mean**2, 0.0))
+        return (centre + mean if self.is_grid else likeliest + 0 * mean), sd
+
+    def estimate(self, x: Array) -> Array:
+        return super().estimate(x) if self.is_grid else self.points[x.argmax(axis=-1)]
+
+    def nearest(self, theta: Array) -> Indices:
+        distinct, which = np.unique(theta.reshape(-1, theta.shape[-1]), axis=0, return_inverse=True)
+        closest = [((self.points - point) ** 2).sum(axis=-1).argmin() for point in distinct]
+        return np.array(closest)[which].reshape(theta.shape[:-1])
+
+    def covers(self, x: Array, theta: Array) -> Array:
+        """Whether the point nearest theta is among the likeliest points that together hold 95%."""
+        probabilities = self.probabilities(x)
+        index = np.broadcast_to(self.nearest(theta), x.shape[:-1])[..., None]
+        likelier = probabilities > np.take_along_axis(probabilities, index, axis=-1)
+        return ((probabilities * likelier) @ np.ones(self.size) < CREDIBILITY).astype(float)

@@ -1,0 +1,116 @@
+"""Outcomes of trials, with Beta and Dirichlet beliefs."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from beliefwire.agent.arrays import Array, Mask, columns
+from beliefwire.agent.beliefs.family import Family, is_count, log, positive, require
+
+
+class Multinomial(Family):
+    support = "whole counts that add up to `trials`"
+    parameter_range = "probabilities that add up to 1"
+    constants: ClassVar = {"trials": 1.0}
+    flat: ClassVar = {"alpha": 1.0}
+
+    def __init__(self, known: dict[str, Any], categories: int) -> None:
+        super().__init__(known)
+        self.trials = self.known.get("trials", np.array(1.0))
+        self.size = self.width = categories
+        self.parts = tuple(f"p{index}" for index in range(categories))
+
+    def _shares(self, theta: Array) -> Array:
+        return theta
+
+    def _parameter(self, shares: Array) -> Array:
+        return shares[..., : len(self.parts)]
+
+    def statistics(self, y: Array) -> Array:
+        return y
+
+    def basis(self, theta: Array) -> Array:
+        return log(self._shares(theta))
+
+    def expected(self, theta: Array) -> Array:
+        return self.trials[..., None] * self._shares(theta)
+
+    def covariance(self, theta: Array) -> Array:
+        shares = self._shares(theta)
+        return self.expected(theta)[..., None] * (np.eye(self.size) - shares[..., None, :])
+
+    def affinity(self, theta: Array, other: Array) -> Array:
+        return np.sqrt(self._shares(theta) * self._shares(other)).sum(axis=-1) ** self.trials
+
+    def draw(self, rng: "np.random.Generator", theta: Array) -> Array:
+        return rng.multinomial(self.trials.astype(int), theta / theta.sum(axis=-1, keepdims=True)).astype(float)
+
+    def supports(self, y: Array) -> Mask:
+        return is_count(y).all(axis=-1) & (y.sum(axis=-1) == self.trials)
+
+    def admits(self, theta: Array) -> Mask:
+        shares = self._shares(theta)
+        return (shares >= 0).all(axis=-1) & (np.abs(shares.sum(axis=-1) - 1) < 1e-6)
+
+    def mode(self, x: Array) -> Array:
+        return self._parameter(x / positive(x.sum(axis=-1, keepdims=True)))
+
+    def natural(self, keys: dict[str, Array]) -> Array:
+        alpha = keys["alpha"]
+        require(alpha.shape[-1] in (1, self.size), f"alpha needs {self.size} values, one for each category")
+        require(alpha > 0, f"{' and '.join(self.flat)} must be above 0")
+        return alpha - np.ones(self.size)
+
+    def keys(self, x: Array) -> dict[str, Array]:
+        return {"alpha": x + 1}
+
+    def moments(self, x: Array) -> tuple[Array, Array]:
+        alpha = positive(x + 1)
+        total = alpha.sum(axis=-1, keepdims=True)
+        mean = self._parameter(alpha / total)
+        return mean, np.sqrt(mean * (1 - mean) / (total + 1))
+
+    def cdf(self, x: Array, theta: Array) -> Array:
+        from scipy.special import betainc
+
+        alpha = self._parameter(x + 1)
+        return betainc(alpha, (x + 1).sum(axis=-1, keepdims=True) - alpha, theta)
+
+
+class Binomial(Multinomial):
+    """Two categories, of which only the first is written down."""
+
+    support = "a whole number from 0 to `trials`"
+    parameter_range = "a probability from 0 to 1"
+    constants: ClassVar = {"trials": None}
+    flat: ClassVar = {"alpha": 1.0, "beta": 1.0}
+
+    def __init__(self, known: dict[str, Any]) -> None:
+        super().__init__(known, categories=2)
+        self.width, self.parts = 1, ("p",)
+
+    def _shares(self, theta: Array) -> Array:
+        return columns(theta[..., 0], 1 - theta[..., 0])
+
+    def statistics(self, y: Array) -> Array:
+        return columns(y[..., 0], self.trials - y[..., 0])
+
+    def draw(self, rng: "np.random.Generator", theta: Array) -> Array:
+        return columns(rng.binomial(self.trials.astype(int), theta[..., 0]))
+
+    def supports(self, y: Array) -> Mask:
+        return is_count(self.statistics(y)).all(axis=-1)
+
+    def natural(self, keys: dict[str, Array]) -> Array:
+        return super().natural({"alpha": columns(keys["alpha"], keys["beta"])})
+
+    def keys(self, x: Array) -> dict[str, Array]:
+        return {"alpha": x[..., 0] + 1, "beta": x[..., 1] + 1}
+
+
+class Bernoulli(Binomial):
+    support = "0 or 1 (or true/false, yes/no)"
+    constants: ClassVar = {}
+
+    def draw(self, rng: "np.random.Generator", theta: Array) -> Array:
+        return (rng.random(theta.shape) < theta).astype(float)

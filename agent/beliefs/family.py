@@ -1,0 +1,113 @@
+"""What an observation model provides.
+
+The last axis of an array holds the parts of one observation `y`, parameter `theta` or natural parameter `x`. The
+axis before it is the agents', which the private constants broadcast against, so one agent is a block of one row.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from beliefwire.agent.arrays import Array, Mask, weighted_logs
+
+LARGEST_VALUE = 1e100  # its square, summed over any run, still fits a float64
+
+
+class Likelihood(ABC):
+    """How observations depend on the parameter."""
+
+    support: ClassVar[str] = "a number"
+    parameter_range: ClassVar[str] = "a number"
+    parts: tuple[str, ...]  # of the parameter
+    width = 1  # of an observation
+    size: int  # of the statistics
+
+    def __init__(self, known: dict[str, Any]) -> None:
+        self.known = {name: np.asarray(value, dtype=float) for name, value in known.items()}
+
+    @abstractmethod
+    def statistics(self, y: Array) -> Array:
+        """What observations add up to."""
+
+    @abstractmethod
+    def expected(self, theta: Array) -> Array:
+        """The mean of `statistics` when theta is true."""
+
+    @abstractmethod
+    def draw(self, rng: "np.random.Generator", theta: Array) -> Array: ...
+
+    def supports(self, y: Array) -> Mask:
+        return (np.abs(y) < LARGEST_VALUE).all(axis=-1)
+
+    @property
+    def takes_any_number(self) -> bool:
+        return self.support == Likelihood.support
+
+    def admits(self, theta: Array) -> Mask:
+        return (np.abs(theta) < LARGEST_VALUE).all(axis=-1)
+
+
+class Family(Likelihood):
+    """An exponential family with its conjugate belief.
+
+    Up to a constant, the log-likelihood is `statistics(y) . basis(theta)` and the belief's log density is
+    `x . basis(theta)`. So Bayes adds to x, and a geometric mean of beliefs is a weighted mean of x.
+    """
+
+    constants: ClassVar[dict[str, float | None]] = {}  # known per agent, with defaults
+    flat: ClassVar[dict[str, float]]  # the belief's keys, with their values at x = 0
+
+    @abstractmethod
+    def basis(self, theta: Array) -> Array: ...
+
+    @abstractmethod
+    def covariance(self, theta: Array) -> Array:
+        """The covariance matrix of `statistics` when theta is true."""
+
+    @abstractmethod
+    def affinity(self, theta: Array, other: Array) -> Array:
+        """Hellinger's affinity between the distributions of an observation under two parameters."""
+
+    @abstractmethod
+    def mode(self, x: Array) -> Array:
+        """The theta that maximises `x . basis(theta)`."""
+
+    @abstractmethod
+    def natural(self, keys: dict[str, Array]) -> Array:
+        """x from the belief's keys. Raises ValueError if they make no belief."""
+
+    @abstractmethod
+    def keys(self, x: Array) -> dict[str, Array]: ...
+
+    @abstractmethod
+    def moments(self, x: Array) -> tuple[Array, Array]:
+        """Mean and standard deviation of each part of theta, NaN while the belief is not proper."""
+
+    @abstractmethod
+    def cdf(self, x: Array, theta: Array) -> Array:
+        """The belief's marginal distribution function for each part of theta."""
+
+    def divergence(self, truth: Array, theta: Array) -> Array:
+        """KL(truth || theta) for one observation."""
+        expected = self.expected(truth)
+        return weighted_logs(expected, self.basis(truth)) - weighted_logs(expected, self.basis(theta))
+
+
+def require(condition: Any, message: str) -> None:
+    if not np.all(condition):
+        raise ValueError(message)
+
+
+def is_count(y: Array) -> Mask:
+    return (y >= 0) & (y == np.floor(y)) & (y < LARGEST_VALUE)
+
+
+def log(values: Array) -> Array:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log(values)
+
+
+def positive(values: Array) -> Array:
+    """The values, with NaN for those that are not above zero."""
+    return np.where(values > 0, values, np.nan)

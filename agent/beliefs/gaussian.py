@@ -1,0 +1,146 @@
+"""A Gaussian's unknown mean, with a known or an unknown precision.
+
+Means are measured from one `origin` for the whole network. Without it, readings of 1e9 +- 1 would lose their
+variance to cancellation.
+"""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from beliefwire.agent.arrays import Array, Mask, columns
+from beliefwire.agent.beliefs.family import Family, log, positive, require
+from beliefwire.agent.beliefs.rates import ratio_of_means
+
+
+class GaussianMean(Family):
+    """x = (precision * mean, precision)."""
+
+    constants: ClassVar = {"sd": 1.0}
+    flat: ClassVar = {"mean": 0.0, "sd": np.inf}
+    parts = ("mean",)
+    size = 2
+
+    def __init__(self, known: dict[str, Any], origin: float = 0.0) -> None:
+        super().__init__(known)
+        self.origin = origin
+        self.precision = self.known["sd"] ** -2
+
+    def statistics(self, y: Array) -> Array:
+        return columns((y[..., 0] - self.origin) * self.precision, self.precision)
+
+    def basis(self, theta: Array) -> Array:
+        mean = theta[..., 0] - self.origin
+        return columns(mean, -(mean**2) / 2)
+
+    def expected(self, theta: Array) -> Array:
+        return self.statistics(theta)
+
+    def covariance(self, theta: Array) -> Array:
+        return np.broadcast_to(self.precision, theta.shape[:-1])[..., None, None] * np.diag([1.0, 0.0])
+
+    def divergence(self, truth: Array, theta: Array) -> Array:
+        return self.precision * (truth - theta)[..., 0] ** 2 / 2
+
+    def affinity(self, theta: Array, other: Array) -> Array:
+        return np.exp(-self.divergence(theta, other) / 4)
+
+    def draw(self, rng: "np.random.Generator", theta: Array) -> Array:
+        y = rng.standard_normal(theta.shape)
+        y *= self.known["sd"][..., None]
+        y += theta
+        return y
+
+    def mode(self, x: Array) -> Array:
+        return self.origin + x[..., :1] / positive(x[..., 1:])
+
+    def natural(self, keys: dict[str, Array]) -> Array:
+        require(keys["sd"] > 1e-100, "sd must be above 0")
+        return columns((keys["mean"] - self.origin) / keys["sd"] ** 2, keys["sd"] ** -2)
+
+    def keys(self, x: Array) -> dict[str, Array]:
+        mean, sd = self.moments(x)
+        return {"mean": mean[..., 0], "sd": sd[..., 0]}
+
+    def moments(self, x: Array) -> tuple[Array, Array]:
+        return self.mode(x), positive(x[..., 1:]) ** -0.5
+
+    def cdf(self, x: Array, theta: Array) -> Array:
+        from scipy.special import ndtr
+
+        mean, sd = self.moments(x)
+        return ndtr((theta - mean) / sd)
+
+
+class Gaussian(Family):
+    """A Normal-Gamma belief: x = (shape - 1/2, count, count * mean, 2 rate + count * mean^2)."""
+
+    parameter_range = "[mean, precision], with the precision above 0"
+    flat: ClassVar = {"mean": 0.0, "count": 0.0, "shape": 0.5, "rate": 0.0}
+    parts = ("mean", "precision")
+    size = 4
+
+    def __init__(self, known: dict[str, Any], origin: float = 0.0) -> None:
+        super().__init__(known)
+        self.origin = origin
+
+    def statistics(self, y: Array) -> Array:
+        offset = y[..., 0] - self.origin
+        return columns(0.5, 1.0, offset, offset**2)
+
+    def basis(self, theta: Array) -> Array:
+        mean, precision = theta[..., 0] - self.origin, theta[..., 1]
+        return columns(log(precision), -precision * mean**2 / 2, precision * mean, -precision / 2)
+
+    def expected(self, theta: Array) -> Array:
+        mean = theta[..., 0] - self.origin
+        return columns(0.5, 1.0, mean, mean**2 + 1 / theta[..., 1])
+
+    def covariance(self, theta: Array) -> Array:
+        mean, variance = theta[..., 0] - self.origin, 1 / theta[..., 1]
+        covariance = np.zeros((*mean.shape, 4, 4))
+        covariance[..., 2, 2] = variance
+        covariance[..., 2, 3] = covariance[..., 3, 2] = 2 * mean * variance
+        covariance[..., 3, 3] = 4 * mean**2 * variance + 2 * variance**2
+        return covariance
+
+    def affinity(self, theta: Array, other: Array) -> Array:
+        first, second, apart = theta[..., 1], other[..., 1], (theta - other)[..., 0]
+        return np.sqrt(ratio_of_means(first, second)) * np.exp(-first * second * apart**2 / (4 * (first + second)))
+
+    def draw(self, rng: "np.random.Generator", theta: Array) -> Array:
+        return theta[..., :1] + rng.standard_normal(theta[..., :1].shape) / np.sqrt(theta[..., 1:])
+
+    def admits(self, theta: Array) -> Mask:
+        return (theta[..., 1] > 1e-100) & super().admits(theta)
+
+    def mode(self, x: Array) -> Array:
+        keys = self.keys(x)
+        return columns(keys["mean"], x[..., 0] / positive(keys["rate"]))
+
+    def natural(self, keys: dict[str, Array]) -> Array:
+        mean, count, shape, rate = keys["mean"] - self.origin, keys["count"], keys["shape"], keys["rate"]
+        require((shape > 0) & (rate >= 0) & (count >= 0), "shape must be above 0, and rate and count at least 0")
+        return columns(shape - 0.5, count, count * mean, 2 * rate + count * mean**2)
+
+    def keys(self, x: Array) -> dict[str, Array]:
+        mean = x[..., 2] / positive(x[..., 1])
+        spread = x[..., 3] - np.nan_to_num(mean) * x[..., 2]
+        rate = np.where(spread > 1e-14 * x[..., 3], spread / 2, 0.0)  # one reading has no spread, only rounding
+        return {"mean": self.origin + mean, "count": x[..., 1], "shape": x[..., 0] + 0.5, "rate": rate}
+
+    def _proper_keys(self, x: Array) -> tuple[Array, ...]:
+        keys = self.keys(x)
+        unless_improper = 0 * positive(np.minimum(keys["rate"], keys["count"]))
+        return tuple(value + unless_improper for value in keys.values())
+
+    def moments(self, x: Array) -> tuple[Array, Array]:
+        mean, count, shape, rate = self._proper_keys(x)
+        return columns(mean, shape / rate), columns(np.sqrt(rate / count / positive(shape - 1)), np.sqrt(shape) / rate)
+
+    def cdf(self, x: Array, theta: Array) -> Array:
+        from scipy.special import gammainc, stdtr
+
+        mean, count, shape, rate = self._proper_keys(x)
+        standardised = (theta[..., 0] - mean) / np.sqrt(rate / (shape * count))
+        return columns(stdtr(2 * shape, standardised), gammainc(shape, rate * theta[..., 1]))

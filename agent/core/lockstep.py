@@ -1,0 +1,131 @@
+"""Lockstep: a round ends when every neighbour's message for that round is in. There is no global barrier.
+
+- A frame's round acknowledges all earlier ones. What is not acknowledged is sent again, so link faults change the
+  time that a run takes and nothing else.
+- An agent keeps its last `window_rounds` messages, and never runs further than that ahead of a listener.
+- It goes on without a neighbour that is silent, or that no longer holds the round. So an agent that returns runs
+  through the rounds that it missed by itself, folding in their observations, until it meets its neighbours.
+"""
+
+from math import inf
+from typing import Any
+
+from beliefwire.agent.core.base import AgentCore
+from beliefwire.agent.core.peers import SILENT, Peer
+from beliefwire.agent.core.voice import Speech
+from beliefwire.protocol.messages import Frame, Spawn
+
+BURST_ROUNDS = 256  # an agent with nobody to wait for still looks at its inbox this often
+EARLY_BYTES = 32 << 20  # for frames from neighbours that have run ahead
+ACKNOWLEDGE_EVERY = 4
+
+
+class Lockstep(AgentCore):
+    def __init__(self, spec: Spawn) -> None:
+        super().__init__(spec)
+        self._window, self._tick_s = spec.timing.window_rounds, spec.timing.tick_s
+        self._only_listen = [peer for peer in self.peers.values() if not peer.speaks]
+        self._only_speak = tuple(peer.name for peer in self.peers.values() if not peer.listens)
+        early = EARLY_BYTES // (self._payload_bytes + 256) // max(1, len(self._speakers))
+        self._most_early = max(2 * self._window + 2, early)
+        self._said: dict[int, Speech] = {}
+        self._missing: list[Peer] = []
+        self._awaited: Peer | None = None
+        self._resend_gap_s = inf
+        self._voice.oldest = self.round
+
+    def _hear(self, peer: Peer, frame: Frame, now_s: float) -> None:
+        _, _, _, _, round_, oldest, _, _, payload = frame
+        if round_ > peer.round:
+            peer.round = round_
+        if oldest > peer.oldest:
+            peer.oldest = oldest
+        if payload is not None and (0 <= round_ - self.round < self._most_early) and peer.speaks:
+            peer.frames[round_] = frame
+        if peer is self._awaited:
+            self._advance(now_s)
+
+    def _advance(self, now_s: float) -> None:
+        self._awaited = None
+        for _ in range(BURST_ROUNDS):
+            if self.phase != "running":
+                return
+            round_, evidence = self.round, self._evidence
+            if evidence is None and (evidence := self._begin_round(now_s)) is None:
+                return
+            missing = self._missing
+            while missing:
+                peer = missing[-1]
+                if not (round_ in peer.frames or peer.silent or round_ < peer.oldest):
+                    self._awaited = peer
+                    return
+                missing.pop()
+            self._fuse(evidence, [peer.frames.pop(round_, SILENT) for peer in self._speakers], now_s)
+        self._wake_at(now_s, now_s)
+
+    def _begin_round(self, now_s: float) -> Any:
+        """Send this round's message if nothing holds it back, and return the round's evidence."""
+        round_, voice = self.round, self._voice
+        if now_s < round_ * self._tick_s:
+            return self._wake_at(round_ * self._tick_s, now_s)
+        for peer in self._only_listen:
+            if round_ - peer.round > self._window and not peer.silent:
+                self._awaited = peer
+                return None
+        evidence = self._feed.evidence(round_)
+        if evidence is None:
+            return None
+        self._missing = self._speakers.copy()
+        if self._own:  # it was sent before a crash, and the checkpoint holds it
+            self.rule.round, self._evidence = round_, evidence
+            return evidence
+        if self._said.pop(round_ - self._window - 1, None) is not None:
+            voice.oldest = round_ - self._window
+        self._said[round_] = self._speak(evidence, now_s)
+        self.unsaved |= self._always_save
+        if self._only_speak and round_ % min(ACKNOWLEDGE_EVERY, self._window) == 0:
+            voice.say(self._only_speak, 0, None, round_, now_s)
+        if not voice.plain and voice.faults.may_lose():
+            self._resend_gap_s = self.spec.timing.resend_s + 2 * voice.faults.longest_delay_s()
+            self._wake_s = inf
+            self._wake_at(now_s + self._resend_gap_s, now_s)
+        return evidence
+
+    def _wake_at(self, time_s: float, now_s: float) -> None:
+        self._wake_s = min(self._wake_s, time_s)
+        self._arm(now_s)
+
+    def _wake(self, now_s: float) -> None:
+        round_, was_waiting = self.round, self._awaited is not None or self.phase == "done"
+        super()._wake(now_s)
+        behind = [peer for peer in self.peers.values() if not peer.silent and peer.round <= self.spec.rounds]
+        if was_waiting and round_ == self.round and behind and self._resend_gap_s < self.spec.timing.heartbeat_s:
+            self._remind(behind, now_s)
+            self._resend_gap_s *= 1.2  # until the heartbeat, which resends too, is as good
+            self._wake_at(now_s + self._resend_gap_s, now_s)
+
+    def _remind(self, peers: list[Peer], now_s: float) -> None:
+        """Send again what these neighbours may lack, or else only that the agent is alive."""
+        voice = self._voice
+        ready = {peer.name: peer for peer in peers if not voice.faults.is_busy(peer.name, now_s)}
+        up_to_date = set()
+        for round_, speech in self._said.items():
+            for names, degree, payload in speech:
+                lacking = [name for name in names if name in ready and ready[name].round <= round_]
+                if lacking := [name for name in lacking if not ready[name].silent]:
+                    voice.say(tuple(lacking), degree, payload, round_, now_s)
+                    up_to_date.update(lacking if round_ == self.round else ())
+        super()._remind([peer for name, peer in ready.items() if name not in up_to_date], now_s)
+
+    def _finish_rounds(self, now_s: float) -> None:
+        super()._remind(list(self.peers.values()), now_s)
+        super()._finish_rounds(now_s)
+
+    def checkpoint(self) -> dict[str, Any]:
+        return {**super().checkpoint(), "own": self._own, "said": self._said}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        if self.spec.restart != "empty":
+            self._own, self._said = state["own"], state["said"]
+        self._voice.oldest = min(self._said, default=self.round)

@@ -1,0 +1,61 @@
+"""An agent's outgoing side: who is told what, and the faults that frames meet on the way."""
+
+import numpy as np
+
+from beliefwire.agent.arrays import Array
+from beliefwire.agent.weights import links_on
+from beliefwire.protocol.faults import Faults
+from beliefwire.protocol.messages import PAYLOAD, VERSION, Frame, Spawn
+
+# One round's message, as (listeners, degree, payload) for each group of listeners who get the same.
+Speech = list[tuple[tuple[str, ...], int, bytes]]
+
+
+class Voice:
+    def __init__(self, spec: Spawn, per_neighbour: bool) -> None:
+        listening = [neighbour for neighbour in spec.neighbours if neighbour.listens]
+        self._spec, self._per_neighbour = spec, per_neighbour
+        self._keys = np.array([neighbour.link_key for neighbour in listening], dtype=np.uint64)
+        self._on = [True] * len(listening)
+        self.listeners = tuple(neighbour.name for neighbour in listening)
+        self.faults = Faults(spec.seed, spec.agent, spec.incarnation, spec.faults)
+        self.plain = not spec.faults and not per_neighbour and spec.link_uptime == 1
+        self.outbox: list[tuple[tuple[str, ...], Frame]] = []
+        self.oldest = 0
+        self.sent = 0
+
+    def switch_links(self, round_: int) -> list[bool]:
+        """Which listeners' links are on in this round."""
+        if self._spec.link_uptime < 1:
+            self._on = links_on(self._keys, round_, self._spec.link_uptime).tolist()
+        return self._on
+
+    def compose(self, message: Array) -> Speech:
+        for fault in self.faults.open:
+            if fault.belief:
+                false_belief = np.frombuffer(fault.belief)[: message.shape[1]]
+                message = message.copy()
+                message[:, : len(false_belief)] = false_belief
+        degree = sum(self._on)
+        speech: Speech = []
+        if self._per_neighbour:
+            rows = zip(self.listeners, self._on, message, strict=True)
+            speech += [((name,), degree, row.tobytes()) for name, on, row in rows if on]
+        elif degree:
+            names = tuple(name for name, on in zip(self.listeners, self._on, strict=True) if on)
+            speech.append((names, degree, message.tobytes()))
+        if degree < len(self.listeners):
+            speech.append((tuple(name for name, on in zip(self.listeners, self._on, strict=True) if not on), 0, b""))
+        return speech
+
+    def say(self, names: tuple[str, ...], degree: int, payload: bytes | None, round_: int, now_s: float) -> None:
+        spec = self._spec
+        frame = (VERSION, spec.run, spec.agent, spec.incarnation, round_, self.oldest, degree, now_s, payload)
+        if frame[PAYLOAD]:
+            self.sent += len(names)
+        if self.faults.open:
+            names = tuple(name for name in names for _ in range(self.faults.transmit(name, frame, now_s)))
+        self.outbox.append((names, frame))
+
+    def release_delayed(self, now_s: float) -> None:
+        self.outbox += [((name,), frame) for name, frame in self.faults.due(now_s)]

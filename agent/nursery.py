@@ -1,0 +1,126 @@
+"""A small process that forks agents, signals them and reaps them, for one host.
+
+It has imported what agents need and nothing else, and has no thread or socket of ZeroMQ's, so a forked agent shares
+nearly all of its memory. When the host goes, by whatever cause, it kills the agents and removes the private folder.
+"""
+
+import gc
+import os
+import select
+import shutil
+import signal
+import socket
+import sys
+import traceback
+from contextlib import suppress
+
+import msgpack
+
+from beliefwire.agent.beliefs import FAMILIES, build_belief
+from beliefwire.agent.links import Place
+from beliefwire.agent.process import run_agent
+from beliefwire.agent.rules import RULES, find_rule
+from beliefwire.protocol.codec import decode_control, encode
+from beliefwire.protocol.messages import Exited, Signal, Spawn
+
+
+class Nursery:
+    def __init__(self, host: socket.socket) -> None:
+        self._host = host
+        self._children: dict[int, tuple[str, int]] = {}
+        self._pids: dict[str, int] = {}
+        self._preloaded = False
+        self._wakeups = os.pipe()
+
+    def serve(self) -> None:
+        os.set_blocking(self._wakeups[1], False)
+        signal.set_wakeup_fd(self._wakeups[1], warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        requests = msgpack.Unpacker(read_size=1 << 14)
+        while True:
+            readable, _, _ = select.select([self._host, self._wakeups[0]], [], [])
+            if self._wakeups[0] in readable:
+                os.read(self._wakeups[0], 4096)
+                self._reap()
+            if self._host in readable:
+                if not (data := self._host.recv(1 << 14)):
+                    return
+                requests.feed(data)
+                for request, place in requests:
+                    message = decode_control(request)
+                    if isinstance(message, Spawn):
+                        self._fork(message, Place(*place))
+                    elif isinstance(message, Signal) and message.agent in self._pids:
+                        os.kill(self._pids[message.agent], signal.Signals[message.name])
+
+    def kill_all(self) -> None:
+        for pid in self._children:
+            os.kill(pid, signal.SIGKILL)
+        for pid in self._children:
+            os.waitpid(pid, 0)
+
+    def _reap(self) -> None:
+        while self._children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if child := self._children.pop(ended[0], None):
+                if self._pids.get(child[0]) == ended[0]:
+                    del self._pids[child[0]]
+                self._host.sendall(msgpack.packb(encode(Exited(*child, os.waitstatus_to_exitcode(ended[1])))))
+
+    def _preload(self, spec: Spawn) -> None:
+        """Import users' code once, for all agents to share. If that fails, each agent will say why."""
+        with suppress(Exception):
+            if spec.rule not in RULES:
+                find_rule(spec.rule)
+            if spec.model.family not in FAMILIES:
+                build_belief(spec.model)
+        gc.collect()
+        gc.freeze()  # or each agent's collector would write to, and so copy, every shared page
+        self._preloaded = True
+
+    def _fork(self, spec: Spawn, place: Place) -> None:
+        if not self._preloaded:
+            self._preload(spec)
+        if pid := os.fork():
+            self._children[pid] = (spec.agent, spec.incarnation)
+            self._pids[spec.agent] = pid
+            return
+        try:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            for descriptor in (self._host.detach(), *self._wakeups):
+                os.close(descriptor)
+            _settle(spec, place)
+            run_agent(spec, place)
+        except Exception:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+
+
+def _settle(spec: Spawn, place: Place) -> None:
+    if sys.platform == "linux":
+        with suppress(OSError):  # both only make it faster, and some sandboxes forbid them
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            if place.core is not None:
+                os.sched_setaffinity(0, [place.core])
+    if place.log_path:
+        log = os.open(place.log_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+        os.write(log, f"agent {spec.agent!r}, incarnation {spec.incarnation}, pid {os.getpid()}\n".encode())
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.close(log)
+
+
+def main(descriptor: int, private_folder: str) -> None:
+    nursery = Nursery(socket.socket(fileno=descriptor))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    try:
+        with suppress(ConnectionError):
+            nursery.serve()
+    finally:
+        nursery.kill_all()
+        shutil.rmtree(private_folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2])

@@ -1,0 +1,165 @@
+"""One agent as an OS process: a thin loop that feeds the core and carries out its effects.
+
+It waits in one place, a blocking receive with a timeout. Context switches and system calls are most of a round's cost,
+and an asyncio loop would add to both.
+"""
+
+import os
+import signal
+import traceback
+from contextlib import suppress
+from math import inf
+from pathlib import Path
+from time import monotonic, sleep
+from typing import Any
+
+import msgpack
+import zmq
+
+from beliefwire.agent import plugins
+from beliefwire.agent.checkpoint import Checkpoints
+from beliefwire.agent.core import AgentCore, create_core
+from beliefwire.agent.links import Links, Place
+from beliefwire.protocol import messages as m
+from beliefwire.protocol.codec import Malformed, decode
+from beliefwire.protocol.sockets import LOCAL_USER
+
+LONGEST_WAIT_S = 2.0  # between looks at whether the host is still there
+_DONTWAIT = int(zmq.DONTWAIT)
+
+
+def run_agent(spec: m.Spawn, place: Place) -> None:
+    """Live until killed, or until the host is gone."""
+    parent = os.getppid()
+    links = Links(spec, place)
+    core = None
+    try:
+        checkpoints = Checkpoints(Path(place.checkpoint_stem), spec.run)
+        core = create_core(spec, checkpoints.latest() if spec.restart else None)
+        links.tell_host(m.Listening(spec.agent, spec.incarnation, os.getpid(), place.inbox_address, links.port))
+        _Driver(core, links, checkpoints, parent).run()
+    except Exception as error:
+        traceback.print_exc()
+        at_start = m.Failed(spec.agent, spec.incarnation, f"before its first round: {plugins.explain(error)}")
+        links.tell_host(core.blame(error) if core else at_start)
+        while os.getppid() == parent:
+            sleep(LONGEST_WAIT_S)
+
+
+class _Driver:
+    def __init__(self, core: AgentCore, links: Links, checkpoints: Checkpoints, parent: int) -> None:
+        self._core, self._links, self._checkpoints, self._parent = core, links, checkpoints, parent
+        self._receive = self._receive_by_key if links.port else links.inbox.recv
+        self._pack = msgpack.Packer(buf_size=1024).pack
+        self._epoch_s = 0.0
+        self._connected = self._started = False
+        self._speaker = LOCAL_USER  # who sent the last message, going by its key
+        self._timeout_s = inf
+        self._connecting: list[Any] = []
+        signal.signal(signal.SIGCONT, lambda *_: setattr(core, "was_stopped", True))
+
+    def run(self) -> None:
+        self._core.prefetch()
+        self._wait_for_start()
+        core, inbox = self._core, self._links.inbox
+        receive, take, outbox, notices = self._receive, self._take, core.outbox, core.notices
+        while True:
+            if outbox or notices:
+                self._act()
+            wait_s = core.deadline + self._epoch_s - monotonic()
+            if wait_s <= 0:
+                self._on_deadline()
+                continue
+            if not 0.85 * self._timeout_s < wait_s < 1.15 * self._timeout_s:  # setting it costs as much as a send
+                self._timeout_s = min(wait_s, LONGEST_WAIT_S)
+                inbox.set(zmq.RCVTIMEO, int(self._timeout_s * 1000) + 1)
+            try:
+                take(receive())
+            except zmq.Again:
+                if os.getppid() != self._parent:
+                    return
+
+    def _wait_for_start(self) -> None:
+        """Bring the links up. Frames from neighbours that started sooner wait, since the run's clock is not known."""
+        early: list[Any] = []
+        linked = False
+        while not self._started:
+            self._act()
+            watched = [(self._links.inbox, zmq.POLLIN), *((link, zmq.POLLOUT) for link in self._connecting)]
+            ready = dict(zmq.zmq_poll(watched, int(LONGEST_WAIT_S * 1000)))
+            self._connecting = [link for link in self._connecting if link not in ready]
+            if os.getppid() != self._parent:
+                raise SystemExit
+            if self._links.inbox in ready:
+                self._take(self._receive(), early)
+            if not linked and not self._connecting and self._connected:
+                linked = True
+                self._links.tell_host(m.Linked(self._core.spec.agent, self._core.spec.incarnation))
+        for frame in early:
+            self._core.receive(frame, monotonic() - self._epoch_s)
+
+    def _take(self, data: Any, early: list[Any] | None = None) -> None:
+        try:
+            message = decode(data)
+        except Malformed:
+            self._core.rejected += 1
+            return
+        if type(message) is not tuple:
+            if self._speaker == LOCAL_USER:
+                self._obey(message)  # type: ignore[arg-type]
+            else:
+                self._core.rejected += 1
+        elif self._speaker and self._speaker != message[m.SENDER]:
+            self._core.rejected += 1
+        elif early is None:
+            self._core.receive(message, monotonic() - self._epoch_s)
+        elif len(early) < 100_000:
+            early.append(message)
+
+    def _receive_by_key(self, flags: int = 0) -> Any:
+        inbox = self._links.inbox
+        frame = inbox.recv(flags, copy=False)
+        self._speaker = frame.get("User-Id")  # type: ignore[arg-type, assignment]
+        if not frame.more:
+            return frame.bytes
+        while inbox.recv(copy=False).more:
+            pass
+        return b""  # a message of several parts is malformed as a whole
+
+    def _obey(self, message: m.Message) -> None:
+        if isinstance(message, m.Start):
+            self._epoch_s, self._started = message.epoch_s, True
+        elif isinstance(message, m.Connect):
+            first = not self._connected and not self._core.spec.incarnation
+            opened = [self._links.connect(*link, queue_until_up=not first) for link in message.addresses.items()]
+            self._connecting, self._connected = opened if first else [], True
+        self._core.command(message, monotonic() - self._epoch_s)
+
+    def _on_deadline(self) -> None:
+        """Read what has piled up first, so that a slow reader does not take its neighbours for silent."""
+        core = self._core
+        with suppress(zmq.Again):
+            for _ in range(64 + 4 * len(core.peers)):
+                self._take(self._receive(_DONTWAIT))
+        if (now_s := monotonic() - self._epoch_s) >= core.deadline:
+            core.on_timer(now_s)
+        if os.getppid() != self._parent:
+            raise SystemExit
+
+    def _act(self) -> None:
+        core, senders = self._core, self._links.senders
+        if core.unsaved:
+            core.unsaved = False
+            self._checkpoints.save(core.checkpoint())
+        for names, frame in core.outbox:
+            data = self._pack(frame)
+            for name in names:
+                try:  # noqa: SIM105 (a context manager would slow every send)
+                    senders[name](data, _DONTWAIT)
+                except (zmq.Again, KeyError):
+                    pass  # the link is down or full, which the protocol treats as loss
+        core.outbox.clear()
+        if core.notices:
+            for notice in core.notices:
+                self._links.tell_host(notice)
+            core.notices.clear()

@@ -1,0 +1,48 @@
+"""Learning rules."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from beliefwire.agent import plugins
+from beliefwire.agent.arrays import Array
+from beliefwire.agent.rules.averaging import Adaptive, Alone, Geometric, Linear, PushSum
+from beliefwire.agent.rules.exact import Exact
+from beliefwire.agent.rules.heard import Heard
+from beliefwire.agent.rules.minimum import Minimum
+from beliefwire.agent.rules.rule import Rule
+from beliefwire.protocol.errors import InputError
+
+__all__ = ["RULES", "Heard", "Rule", "find_rule", "start_rule"]
+
+RULES: dict[str, type[Rule]] = {
+    "geometric": Geometric,
+    "adaptive": Adaptive,
+    "exact": Exact,
+    "linear": Linear,
+    "minimum": Minimum,
+    "push-sum": PushSum,
+    "alone": Alone,
+}
+
+
+def find_rule(name: str) -> type[Rule]:
+    kind = plugins.find(name, "rules", RULES)
+    if not (isinstance(kind, type) and issubclass(kind, Rule)):
+        raise InputError(f"{name} is not a subclass of beliefwire.Rule.")
+    return kind
+
+
+def start_rule(
+    name: str,
+    options: dict[str, Any],
+    agents: Sequence[str],
+    prior: Array,
+    degree: Array,
+    network_size: int | None,
+    incarnation: int = 0,
+) -> Rule:
+    rule = find_rule(name)(**options)
+    rule.agents, rule.degree, rule.network_size, rule.incarnation = agents, degree, network_size, incarnation
+    rule.round = 0
+    rule.start(prior.copy())
+    return rule

@@ -1,0 +1,82 @@
+"""Rules that take a weighted mean of beliefs, and the one that takes none."""
+
+import numpy as np
+
+from beliefwire.agent.arrays import Array, log_sum, normalise
+from beliefwire.agent.rules.heard import Heard
+from beliefwire.agent.rules.rule import Rule
+
+
+class Geometric(Rule):
+    """A geometric mean of beliefs, then Bayes (Uribe, Olshevsky and Nedić), or Bayes first (Lalitha et al.)."""
+
+    def __init__(self, update_first: bool = False) -> None:
+        self.update_first = update_first
+
+    def send(self, belief: Array, evidence: Array) -> Array:
+        return belief + evidence if self.update_first else belief
+
+    def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
+        fused = heard.mean()
+        if not self.update_first:
+            fused += evidence
+        return fused
+
+
+class Adaptive(Rule):
+    """Forget at the rate delta, so as to follow a truth that changes or differs by community (Shumovskaia et al.)."""
+
+    def __init__(self, delta: float = 0.1) -> None:
+        if not 0 < delta < 1:
+            raise ValueError("delta must be between 0 and 1")
+        self.delta = delta
+
+    def send(self, belief: Array, evidence: Array) -> Array:
+        return (1 - self.delta) * belief + self.delta * evidence
+
+    def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
+        return heard.mean()
+
+    def relay(self) -> None:
+        self.delta = 0.0  # with no evidence left to come, forgetting would only erase the belief
+
+
+class Linear(Rule):
+    """An arithmetic mean of the agent's own posterior and its neighbours' beliefs (Jadbabaie et al.)."""
+
+    beliefs = "finite"
+
+    def send(self, belief: Array, evidence: Array) -> Array:
+        return normalise(belief)
+
+    def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
+        theirs = heard.reduce(lambda values, weights: log_sum(values + np.log(weights), axis=1)[:, 0], -np.inf)
+        return np.logaddexp(np.log(heard.own_weight) + normalise(belief + evidence), theirs)
+
+
+class PushSum(Rule):
+    """Share out evidence and a unit of mass alike, so that their ratio is fair on any directed graph (Nedić et al.)."""
+
+    graphs = "strongly connected"
+    modes = ("lockstep",)
+    weighs_equally = True
+
+    def start(self, prior: Array) -> None:
+        self.mass = np.ones((len(prior), 1))
+
+    def send(self, belief: Array, evidence: Array) -> Array:
+        return np.hstack([belief * self.mass, self.mass]) / (self.degree + 1)
+
+    def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
+        total = heard.sum()
+        self.mass = total[:, -1:]
+        return (total[:, :-1] + evidence) / self.mass
+
+
+class Alone(Rule):
+    """Plain Bayes, whatever the neighbours say."""
+
+    weighs_equally = True
+
+    def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
+        return belief + evidence

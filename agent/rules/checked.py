@@ -1,0 +1,54 @@
+"""Catches a user's rule at the moment that it returns something that is no belief."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from beliefwire.agent import plugins
+from beliefwire.agent.arrays import Array
+from beliefwire.agent.rules.heard import Heard
+from beliefwire.agent.rules.rule import Rule
+
+
+class BadResult(ValueError):
+    """A rule returned NaN, or an array of the wrong shape."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+Send = Callable[[Array, Array], Array]
+Update = Callable[[Array, Array, Heard], Array]
+
+
+def checked_steps(rule: Rule, may_rule_out: bool) -> tuple[Send, Update]:
+    """The rule's `send` and `update`. Built-in ones are trusted, which spares them two checks a round."""
+    if type(rule).__module__.startswith(__package__):
+        return rule.send, rule.update
+    widths: set[int] = set()
+
+    def check(method: Callable[..., Any], result: Any, rows: int | None, width: int | None) -> Array:
+        def refusal(what: str, row: int = 0) -> BadResult:
+            return BadResult(f"{method.__name__} returned {what} ({plugins.return_line(method)})", row)
+
+        if not isinstance(result, np.ndarray) or result.ndim != 2:
+            raise refusal(f"{type(result).__name__} {np.shape(result)}, not an array with a row for each agent")
+        if len(result) != (rows or len(result)) or result.shape[1] != (width or result.shape[1]) or not result.shape[1]:
+            raise refusal(f"the shape {result.shape} in place of {(rows, width)}")
+        valid = result < np.inf if may_rule_out else np.isfinite(result)
+        if not valid.all():
+            raise refusal("NaN or infinity", 0 if rule.per_neighbour else int(valid.all(axis=1).argmin()))
+        return result.astype(float)  # a copy, since it may be a view of a buffer that is used again
+
+    def send(belief: Array, evidence: Array) -> Array:
+        rows = None if rule.per_neighbour else len(belief)
+        message = check(rule.send, rule.send(belief, evidence), rows, next(iter(widths), None))
+        widths.add(message.shape[1])
+        return message
+
+    def update(belief: Array, evidence: Array, heard: Heard) -> Array:
+        return check(rule.update, rule.update(belief, evidence, heard), *belief.shape)
+
+    return send, update

@@ -1,0 +1,54 @@
+"""The interface that built-in rules and users' own rules share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from beliefwire.agent.arrays import Array
+from beliefwire.agent.rules.heard import Heard
+
+
+class Rule(ABC):
+    """How agents combine their own evidence with what their neighbours say.
+
+    In each round the agent calls `send`, exchanges the result with its neighbours, and calls `update`. Every array
+    has one row per agent: a single row in a process, all of them on the array engine. A belief holds natural
+    parameters or unnormalised log-probabilities, and evidence is what Bayes' rule would add to it.
+
+    The keys of the scenario's [rule] table go to the constructor. Attributes that a rule sets are its state, and are
+    kept in checkpoints.
+    """
+
+    beliefs: ClassVar[str] = "any"  # or "finite": only `hypotheses` and `grid`
+    graphs: ClassVar[str] = "any"  # or "undirected", or "strongly connected"
+    modes: ClassVar[tuple[str, ...]] = ("lockstep", "free")
+    needs_size: ClassVar[bool] = False  # whether it is told `network_size`
+    needs_common_prior: ClassVar[bool] = False
+    per_neighbour: ClassVar[bool] = False  # `send` returns a row for each neighbour; not for the array engine
+    weighs_equally: ClassVar[bool] = False  # every agent's evidence counts the same, whatever the weights
+    settles: ClassVar[bool] = False  # beliefs stop changing soon after the last observation
+
+    # Set by the engine. As slots they stay out of vars(self), which is the rule's own state.
+    __slots__ = ("agents", "degree", "incarnation", "network_size", "round")
+    agents: Sequence[str]
+    degree: Array  # how many neighbours listen in this round, as a column
+    incarnation: int  # 0 at first; after a restart, higher than any before it in the run
+    network_size: int | None
+    round: int
+
+    def start(self, prior: Array) -> None:  # noqa: B027
+        """Set up state, before the first round."""
+
+    def send(self, belief: Array, evidence: Array) -> Array:
+        """What to tell the neighbours: any fixed number of columns, with those that stand for a belief first."""
+        return belief
+
+    @abstractmethod
+    def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
+        """The belief at the end of the round."""
+
+    def restarted(self) -> None:  # noqa: B027
+        """Called once the state has been put back from a checkpoint."""
+
+    def relay(self) -> None:  # noqa: B027
+        """Called when a free-running agent has done its rounds, and goes on with no more evidence."""

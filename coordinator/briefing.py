@@ -1,0 +1,88 @@
+"""What each agent is told. This is the only place that decides it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from beliefwire.coordinator.models import model_of
+from beliefwire.coordinator.plan import Plan
+from beliefwire.coordinator.recording.sampling import schedule_for
+from beliefwire.coordinator.scenario.fields import seconds
+from beliefwire.protocol.messages import Neighbour, Spawn, Timing
+
+# What one message costs a machine that runs them all. Timers stretch with it, so that a big network is not swamped
+# by its own resends.
+MESSAGE_COST_S = 30e-6
+SHORTEST_RESEND_S = 0.003
+
+
+@dataclass
+class Briefing:
+    plan: Plan
+    run: int
+    on_real_clock: bool
+    keys: list[tuple[bytes, bytes]] = field(default_factory=list)  # public and secret, if any link is over TCP
+
+    def __post_init__(self) -> None:
+        plan = self.plan
+        round_s = len(plan.network.speakers) * MESSAGE_COST_S * self.on_real_clock
+        patience_s = seconds(plan.scenario.timing.patience)
+        self.schedule = schedule_for(plan)
+        self._needs_size = plan.rule.needs_size
+        self.timing = Timing(
+            free=plan.free,
+            tick_s=0.0,
+            patience_s=patience_s,
+            heartbeat_s=max(min(patience_s / 20, 1.0), 8 * round_s),
+            resend_s=max(SHORTEST_RESEND_S, round_s),
+            report_s=max(0.25, plan.network.size / 600),
+            window_rounds=16 if plan.network.directed else 2,
+        )
+
+    def spawn(self, agent: int, join_rounds: dict[int, int], absent: set[int]) -> Spawn:
+        """A first incarnation with no faults. The caller fills in the rest."""
+        plan, network = self.plan, self.plan.network
+        uptime = plan.scenario.graph.uptime
+        neighbours = [
+            Neighbour(
+                name=network.names[other],
+                speaks=heard is not None,
+                listens=told is not None,
+                weight=0.0 if heard is None else float(network.given[heard]),
+                link_key=0 if told is None or uptime == 1 else int(plan.link_keys[told]),
+                public_key=self.keys[other][0] if self.keys else b"",
+                first_round=join_rounds.get(other, 0),
+                absent=other in absent,
+            )
+            for other, (heard, told) in network.neighbours[agent].items()
+        ]
+        model = model_of(plan.model, agent)
+        prior = plan.prior[agent % len(plan.prior)]
+        return Spawn(
+            agent=network.names[agent],
+            incarnation=0,
+            run=self.run,
+            seed=plan.seed.number("faults"),
+            rounds=plan.rounds,
+            first_round=1,
+            model=model._replace(
+                known={name: float(value) for name, value in model.known.items()},
+                options={key: value for key, value in model.options.items() if key != "draw"},
+            ),
+            prior=prior.tobytes() if np.any(prior) else b"",
+            rule=plan.rule_name,
+            rule_options=plan.rule_options,
+            network_size=network.size if self._needs_size else None,
+            weights=network.scheme,
+            own_weight=float(network.own_given[agent]),
+            link_uptime=uptime,
+            neighbours=neighbours,
+            timing=self.timing._replace(tick_s=float(plan.ticks_s[agent % len(plan.ticks_s)])),
+            schedule=self.schedule,
+            faults=[],
+            halts=[],
+            marks=[],
+            checkpoints="never",
+            restart="",
+            secret_key=self.keys[agent][1] if self.keys else b"",
+        )

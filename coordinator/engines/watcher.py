@@ -1,0 +1,25 @@
+"""Whoever follows a run from outside: a progress bar, the dashboard, or nobody."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from beliefwire.coordinator.core import Coordinator
+    from beliefwire.coordinator.recording.recorder import Recorder
+
+LOOK_S = 0.1  # engines call their watcher about this often
+
+
+class Watcher:
+    interrupted = False  # once set, the engine stops at its next look
+    steers = False  # whether it may crash and restart agents by hand
+
+    def tell(self, message: str) -> None:
+        """News of the hosts."""
+
+    def progress(self, replicate: int, share: float) -> None:
+        """This share of a replicate's rounds is done."""
+
+    def look(self, core: "Coordinator", recorder: "Recorder") -> None:
+        self.progress(
+            core.plan.seed.replicate, sum(m.rounds for m in core.roster) / (len(core.roster) * core.plan.rounds)
+        )

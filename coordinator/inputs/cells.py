@@ -1,0 +1,97 @@
+"""What a table's text cells mean: numbers with either decimal mark, yes and no, and dates."""
+
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from beliefwire.agent.arrays import Array
+
+MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>")
+OUTCOMES = {**dict.fromkeys(("true", "yes", "y", "t"), "1"), **dict.fromkeys(("false", "no", "n", "f"), "0")}
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
+_NUMBER_LIKE = "[+\\-\u2212]?[.,]?[0-9][0-9.,\u00a0\u202f' ]*(e[+-]?[0-9]+)?"
+
+
+class BadCell(ValueError):
+    def __init__(self, position: int, problem: str) -> None:
+        super().__init__(problem)
+        self.position = position
+
+
+def are_values(cells: Any) -> Any:
+    """Which cells could be observations, rather than names."""
+    cells = cells.str.lower()
+    return (cells.str.fullmatch(_NUMBER_LIKE) | cells.isin([*MISSING, "true", "false", "yes", "no"])).to_numpy(bool)
+
+
+def numbers(cells: Any, decimal: str | None, semicolons: bool, outcomes: bool) -> Array:
+    """Floats, with NaN for a missing value."""
+    if not pd.api.types.is_string_dtype(cells):
+        return cells.to_numpy(float, na_value=np.nan)
+    if decimal != ",":
+        with suppress(pa.ArrowInvalid):
+            return _cast(cells.mask(cells == ""))
+    text = cells.str.normalize("NFKC").str.lower().str.replace("\u2212", "-")
+    missing = text.isin(MISSING).to_numpy(bool)
+    if outcomes:
+        text = text.replace(OUTCOMES)
+    mark = decimal or _decimal_mark(text, semicolons)
+    group = "[., ']".replace(mark, "")
+    grouped = text.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({group}\d{{3}})+([{mark}]\d*)?")
+    text = text.mask(grouped, text.str.replace(group, "", regex=True))
+    valid = text.str.fullmatch(_NUMBER.replace(r"\.", f"[{mark}]")).to_numpy(bool) | missing
+    if not valid.all():
+        hint = ", and the file mixes decimal marks" if are_values(cells.iloc[[valid.argmin()]])[0] else ""
+        raise BadCell(int(valid.argmin()), f"is not a number{hint}")
+    return _cast(text.str.replace(",", ".").str.removeprefix("+").mask(missing))
+
+
+def _cast(text: Any) -> Array:
+    return np.asarray(pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def _decimal_mark(text: Any, semicolons: bool) -> str:
+    """A mark is the decimal one if some number has it where no separator of thousands could be."""
+    proof = {}
+    for mark, other in (".,", ",."):
+        marked = text.str.fullmatch(rf"[+-]?[\d{other} ']*[{mark}]\d+(e[+-]?\d+)?")
+        proof[mark] = int((marked & ~text.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}")).sum())
+        proof[mark] += int(text.str.fullmatch(rf"[+-]?\d+([{other}]\d{{3}}){{2,}}").sum())
+    if any(proof.values()):
+        return max(proof, key=proof.__getitem__)
+    doubtful = text.str.fullmatch(r"[+-]?\d+,\d{3}").to_numpy(bool)
+    if doubtful.any() and not semicolons:
+        raise BadCell(int(doubtful.argmax()), 'could have a decimal comma or thousands. Set decimal = "," or "."')
+    return "," if doubtful.any() else "."
+
+
+def dates(cells: Any, day_first: bool | None) -> Any:
+    """Instants that sort as the dates do. Doubt about day and month matters only if it changes the order."""
+    parts = cells.str.extract(r"^(\d{1,2})([/.-])(\d{1,2})[/.-]\d{2,4}")
+    first, second = (pd.to_numeric(parts[column]).to_numpy(float, na_value=0) for column in (0, 2))
+    readings = [False]
+    if first.any():
+        usual = [True] if (parts[1] == ".").any() or (first > 12).any() else [False] if (second > 12).any() else []
+        readings = [day_first] if day_first is not None else usual or [True, False]
+        if len(readings) == 1 and (wrong := (second if readings[0] else first) > 12).any():
+            raise BadCell(int(wrong.argmax()), "has its day and month the other way round")
+    parsed = [_parse_dates(cells, reading, first > 0) for reading in readings]
+    if not np.array_equal(parsed[0].argsort(kind="stable"), parsed[-1].argsort(kind="stable")):
+        position = int((parsed[0] != parsed[-1]).argmax())
+        raise BadCell(position, "is ambiguous: it could be day/month or month/day. Set day_first = true or false")
+    return parsed[0]
+
+
+def _parse_dates(cells: Any, day_first: bool, numeric: Any) -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        parsed = pd.to_datetime(cells.mask(numeric), format="mixed", utc=True, errors="coerce")
+        if numeric.any():  # apart, since dayfirst would also turn year-month-day around
+            others = pd.to_datetime(cells.where(numeric), format="mixed", utc=True, errors="coerce", dayfirst=day_first)
+            parsed = others if numeric.all() else parsed.fillna(others)
+    if parsed.isna().any():
+        raise BadCell(int(parsed.isna().to_numpy().argmax()), "is neither a number nor a date")
+    return parsed.dt.tz_localize(None).to_numpy()

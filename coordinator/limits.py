@@ -1,0 +1,17 @@
+"""Sizes past which input is refused at once. docs/data.md lists them."""
+
+from beliefwire.protocol.errors import InputError
+
+AGENTS = 2_000_000
+LINKS = 20_000_000
+HYPOTHESES = 1_000_000
+ROUNDS = 1_000_000_000
+REPLICATES = 100_000
+OUTAGES = 100_000
+FILE_BYTES = 1 << 30  # after decompression
+SCENARIO_BYTES = 16 << 20
+
+
+def within(count: float, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"{what}: {count:,.0f} is over the limit of {limit:,}.")

@@ -1,0 +1,89 @@
+"""What the network should learn: theta*, the minimiser of F(t) = sum_i n u_i KL_i(t), with u the agents' influence."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beliefwire.agent.arrays import Array, Mask
+from beliefwire.agent.beliefs import Family, Finite
+from beliefwire.coordinator.network import Network
+from beliefwire.coordinator.plan import Plan
+
+DIRECT_SOLVE_AGENTS = 5000
+POWER_STEPS = 2000
+
+
+class Optimum(NamedTuple):
+    """Each has a row for all agents, or one for each where the graph is in pieces."""
+
+    theta: Array
+    statistics: Array  # sum_i n u_i E[statistics_i], of which F is a linear function
+
+
+def influence(plan: Plan) -> Array:
+    """The share that each agent's evidence has in the long run."""
+    network = plan.network
+    if plan.rule.weighs_equally or "metropolis" in network.scheme:
+        return np.full(network.size, 1 / network.size)
+    if network.scheme == "uniform" and not network.directed:
+        return (network.in_degrees + 1) / (network.in_degrees + 1).sum()
+    return perron(network.matrix())
+
+
+def perron(matrix: Any) -> Array:
+    """The u with u A = u. If there are several, the one that an even start leads to."""
+    from scipy import sparse
+    from scipy.sparse.linalg import spsolve
+
+    size = matrix.shape[0]
+    shares = np.full(size, 1 / size)
+    if size <= DIRECT_SOLVE_AGENTS:
+        shares = np.atleast_1d(spsolve(sparse.csc_array(sparse.eye_array(size) - (1 - 1e-12) * matrix.T), shares))
+    else:  # the factors of a large random graph would fill the memory
+        for _ in range(POWER_STEPS):
+            shares, before = (shares + shares @ matrix) / 2, shares
+            if np.abs(shares - before).sum() < 1e-12:
+                break
+    return shares / shares.sum()
+
+
+def optimum(plan: Plan, truth: Array, shares: Array, present: Mask | None = None) -> Optimum:
+    """Only the `present` agents' evidence counts."""
+    belief, network = plan.belief, plan.network
+    family = belief.likelihood
+    common = bool((truth == truth[0]).all())
+    if common and not isinstance(family, Family) and isinstance(belief, Finite):
+        theta = truth[:1] if belief.is_grid else belief.points[belief.nearest(truth[:1])]
+        return Optimum(theta, np.full((1, 1), np.nan))
+    expected = family.expected(np.broadcast_to(truth, (network.size, truth.shape[1])))
+    totals = _totals(network, expected, shares if present is None else shares * present)
+    if isinstance(belief, Finite) and not (belief.is_grid and isinstance(family, Family)):
+        theta = belief.points[belief.lift(totals).argmax(axis=1)]
+    else:
+        assert isinstance(family, Family)
+        theta = np.repeat(truth[:1], len(totals), axis=0) if common else family.mode(totals)
+        if isinstance(belief, Finite):
+            theta = theta.clip(belief.points.min(axis=0), belief.points.max(axis=0))
+    return Optimum(*(part[network.components] if len(totals) > 1 else part for part in (theta, totals)))
+
+
+def _totals(network: Network, expected: Array, shares: Array) -> Array:
+    pieces = network.components
+    with np.errstate(invalid="ignore", divide="ignore"):
+        weights = np.nan_to_num(shares * (np.bincount(pieces) / np.bincount(pieces, shares))[pieces])
+        weighted = np.where(weights[:, None] > 0, weights[:, None] * expected, 0.0)
+    if not pieces.any():
+        return weighted.sum(axis=0, keepdims=True)
+    return np.column_stack([np.bincount(pieces, column) for column in weighted.T])
+
+
+def own_best(plan: Plan, truth: Array) -> Array:
+    """The hypothesis that best fits each agent's own truth."""
+    belief = plan.belief
+    assert isinstance(belief, Finite)
+    if len(truth) == 1 and (belief.points == truth).all(axis=1).any():
+        return truth
+    truth = np.broadcast_to(truth, (plan.network.size, truth.shape[1]))
+    if not isinstance(belief.likelihood, Family):
+        return belief.points[belief.nearest(truth)]
+    return belief.points[belief.lift(belief.likelihood.expected(truth)).argmax(axis=1)]

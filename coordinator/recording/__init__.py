@@ -1,0 +1,1 @@
+"""From agents' reports to the run directory. Nothing here feeds back into the run."""

@@ -1,0 +1,138 @@
+"""The run directory. Every file is put in place whole, so whatever stops a run leaves it readable."""
+
+import json
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beliefwire.protocol.errors import InputError, RunError
+
+FORMAT = 1
+
+
+class Store:
+    """Tables in memory, for runs of which only the figures are wanted."""
+
+    path: Path | None = None
+    keeps_beliefs = False
+
+    def __init__(self) -> None:
+        self.batches: dict[str, list[dict[str, Any]]] = defaultdict(list)
+
+    def append(self, table: str, columns: dict[str, Any]) -> None:
+        self.batches[table].append(columns)
+
+    def log(self, events: list[dict[str, Any]]) -> None:
+        """Add to the event log."""
+
+    def flush(self) -> None:
+        """Make what has been appended last."""
+
+
+class Directory(Store):
+    """A table is a folder of Parquet files, one for each flush, which readers take as one."""
+
+    path: Path
+    keeps_beliefs = True
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        claim(path)
+        self.path, self._parts = path, 0
+
+    def log(self, events: list[dict[str, Any]]) -> None:
+        with _reporting(self.path / "events.jsonl"), (self.path / "events.jsonl").open("a", encoding="utf-8") as file:
+            file.write("".join(to_json(event) + "\n" for event in events))
+
+    def flush(self) -> None:
+        self._parts += 1
+        while self.batches:
+            table, batches = self.batches.popitem()
+            self.write_table(f"{table}.parquet/part-{self._parts:06}.parquet", concatenate(batches))
+
+    def write_table(self, name: str, columns: dict[str, Any]) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        arrays = {key: _to_arrow(values) for key, values in columns.items()}
+        with replacing(self.path / name) as temporary:
+            pq.write_table(pa.table(arrays), temporary, use_dictionary=["agent", "round", "replicate"])
+
+    def write_text(self, name: str, text: str) -> None:
+        with replacing(self.path / name) as temporary:
+            temporary.write_text(text, encoding="utf-8")
+
+
+def concatenate(batches: list[dict[str, Any]]) -> dict[str, Any]:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def _to_arrow(values: Any) -> Any:
+    import pyarrow as pa
+
+    if values.ndim == 1:
+        return pa.array(values)
+    return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
+
+
+def refuse_if_used(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} is not an empty folder, and is never overwritten. Choose another with --out.")
+
+
+def claim(path: Path) -> None:
+    """Take an empty folder. Of two runs that try at once, one is refused."""
+    refuse_if_used(path)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        (path / "events.jsonl").touch(exist_ok=False)
+    except OSError as error:
+        raise InputError(f"{path} cannot be used for the results: {error.strerror}.") from None
+
+
+@contextmanager
+def _reporting(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden name to write to, which becomes `path` if all goes well."""
+    temporary = path.with_name(f".{path.name}")
+    with _reporting(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def plain(value: Any) -> Any:
+    """As strict JSON can hold it: null for NaN, and the largest float for infinity."""
+    if isinstance(value, float):
+        return (
+            float(value)
+            if math.isfinite(value)
+            else None
+            if value != value
+            else math.copysign(sys.float_info.max, value)
+        )
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if value.dtype.kind != "f" or np.isfinite(value).all() else plain(value.tolist())
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(plain(value), indent=indent, ensure_ascii=False, allow_nan=False)

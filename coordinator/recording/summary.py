@@ -1,0 +1,146 @@
+"""summary.json."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from beliefwire.agent.arrays import Array
+from beliefwire.agent.beliefs import Finite
+from beliefwire.coordinator.plan import Plan
+from beliefwire.coordinator.recording.directory import FORMAT, concatenate, plain
+from beliefwire.coordinator.recording.outcome import Outcome
+from beliefwire.coordinator.recording.recorder import Recorder
+from beliefwire.coordinator.recording.recovery import account_for_faults, shifted_limit
+
+LISTED_AGENTS = 200_000  # past this, final beliefs are in the beliefs table only
+OVERLOAD_SHARE = 0.5  # of a tick or a heartbeat: timers that late on average mean a machine that cannot keep up
+STATUSES = ("finished", "degraded", "interrupted", "failed")  # from best to worst
+
+
+def describe_plan(plan: Plan, engine: str) -> dict[str, Any]:
+    """The part that is known at the start. A run that is killed outright keeps this status."""
+    network, belief = plan.network, plan.belief
+    return {
+        "format": FORMAT,
+        "status": "interrupted",
+        "engine": engine,
+        "rounds": plan.rounds,
+        "graph": {
+            "agents": network.size,
+            "links": network.links,
+            "directed": network.directed,
+            "weights": network.scheme,
+        },
+        "parameter": list(belief.likelihood.parts),
+        "hypotheses": _squeezed(belief.points) if isinstance(belief, Finite) and not belief.is_grid else None,
+        "notes": plan.notes,
+        "agents": {},
+    }
+
+
+def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[str, Any]:
+    """One replicate."""
+    plan = recorder.plan
+    metrics = concatenate(recorder.metrics) if recorder.metrics else {}
+    final = {name: values[-1] for name, values in metrics.items() if name != "time_s"}
+    faults = account_for_faults(plan, recorder.events, metrics)
+    recoveries = [fault["recovery_s"] for fault in faults if "recovery_s" in fault]
+    final["recovery"] = np.max(recoveries) if recoveries else np.nan
+    summary = {
+        "replicate": plan.seed.replicate,
+        "status": outcome.status,
+        "failure": outcome.failure or None,
+        "metrics": final,
+        "messages": _messages(outcome.counts),
+        "timing": {"run_s": outcome.run_s, **outcome.timing},
+        "faults": faults,
+        "states": dict(Counter(outcome.agents["state"])),
+        "observations_lost": int(np.sum(outcome.agents.get("observations_lost", 0))),
+    }
+    if recorder.communities:
+        table = recorder.communities
+        rows = np.flatnonzero(table["round"] == table["round"].max())
+        keys = [key for key in table if key not in ("round", "community")]
+        summary["communities"] = {str(table["community"][row]): {key: table[key][row] for key in keys} for row in rows}
+    if (limit := shifted_limit(plan)) is not None:
+        summary["shifted_target"] = _squeezed(limit)
+    if list_agents:
+        if recorder.meter.centralised is not None:
+            summary["centralised"] = _beliefs(plan, recorder.meter.centralised)[0]
+        if plan.network.size <= LISTED_AGENTS:
+            facts = zip(*(plain(values) for values in outcome.agents.values()), strict=True)
+            rows_ = zip(plan.network.names, facts, _beliefs(plan, outcome.beliefs), strict=True)
+            summary["agents"] = {
+                name: dict(zip(outcome.agents, row, strict=True)) | belief for name, row, belief in rows_
+            }
+    return summary
+
+
+def combine(plan: Plan, engine: str, replicates: list[dict[str, Any]], startup_s: float) -> dict[str, Any]:
+    """The whole run. Agents, messages and faults are the first replicate's, and metrics are means over all."""
+    summary = describe_plan(plan, engine) | replicates[0]
+    summary["status"] = max((replicate["status"] for replicate in replicates), key=STATUSES.index)
+    if len(replicates) < plan.scenario.replicates and summary["status"] != "failed":
+        summary["status"] = "interrupted"
+    summary["failure"] = replicates[-1]["failure"]
+    run_s = sum(replicate["timing"]["run_s"] for replicate in replicates)
+    summary["timing"] = {"startup_s": startup_s, **summary["timing"], "run_s": run_s}
+    if len(replicates) > 1:
+        whole = [replicate for replicate in replicates if replicate["status"] in STATUSES[:2]] or replicates[:1]
+        summary["metrics"] = _means([replicate["metrics"] for replicate in whole])
+        for name in summary.get("communities", ()):
+            summary["communities"] = {
+                **summary["communities"],
+                name: _means([r["communities"][name] for r in whole if name in r["communities"]]),
+            }
+        summary["replicates"] = [{key: r[key] for key in ("replicate", "status", "metrics")} for r in replicates]
+    summary["expectations"] = []
+    for name, bound in plan.scenario.expect:
+        if bound is not None:
+            value = float(summary["metrics"].get(name, np.nan))
+            met = (bound.min is None or value >= bound.min) and (bound.max is None or value <= bound.max)
+            summary["expectations"].append(
+                {"metric": name, **bound.model_dump(exclude_none=True), "value": value, "met": met}
+            )
+    period_s = float(plan.ticks_s.min()) or 0.25
+    summary["timing"]["overloaded"] = (
+        summary["timing"].get("timer_lateness_mean_s", 0.0) > OVERLOAD_SHARE * period_s + 0.001
+    )
+    return {key: value if key == "agents" else plain(value) for key, value in summary.items()}
+
+
+def _means(records: list[dict[str, Any]]) -> dict[str, float]:
+    return {key: float(np.mean([record[key] for record in records])) for key in records[0]}
+
+
+def _squeezed(values: Array) -> Array:
+    return values[..., 0] if values.shape[-1] == 1 else values
+
+
+def _beliefs(plan: Plan, x: Array) -> list[dict[str, Any]]:
+    keys = plan.belief.keys(x)
+    rows = zip(plain(_squeezed(plan.belief.read(x)[0])), *map(plain, keys.values()), strict=True)
+    return [{"estimate": estimate, "belief": dict(zip(keys, values, strict=True))} for estimate, *values in rows]
+
+
+def _messages(counts: Counter[str]) -> dict[str, Any]:
+    """Only messages that carry a belief are counted, resent ones and duplicates included."""
+    causes = {cause: int(counts[cause]) for cause in ("loss", "partition", "queue")}
+    delivered = int(counts["delivered"])
+    # A killed agent takes its latest counts with it, so its neighbours may have counted more than it owned up to.
+    sent = max(int(counts["sent"] + counts["duplicated"]), delivered + sum(causes.values()))
+    originals = max(1, sent - int(counts["duplicated"]))
+    return {
+        "sent": sent,
+        "delivered": delivered,
+        "dropped": sent - delivered,
+        "dropped_by": {**causes, "no_receiver": sent - delivered - sum(causes.values())},
+        "duplicated": int(counts["duplicated"]),
+        "rejected": int(counts["rejected"]),
+        "loss": {"injected": counts["injected_loss"] / originals, "measured": min(1.0, (sent - delivered) / originals)},
+        "delay_s": {
+            "injected": counts["injected_delay_s"] / max(1, sent - sum(causes.values())),
+            "measured": counts["delay_s"] / max(1, delivered),
+        },
+    }

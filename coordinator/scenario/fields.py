@@ -1,0 +1,117 @@
+"""The building blocks of the schema."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+from beliefwire.agent import plugins
+from beliefwire.protocol.errors import suggest
+
+SECONDS_IN = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
+_TIME = re.compile(rf"\s*(\d*\.?\d+(?:e[+-]?\d+)?)\s*({'|'.join(SECONDS_IN)})\s*", re.IGNORECASE)
+
+
+class Section(BaseModel):
+    """A table of the scenario. Keys may be in any letter case, and an unknown one is an error."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True)
+    takes_other_keys: ClassVar[bool] = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        folded = {lower(key) if lower(key) in cls.model_fields else key: value for key, value in table.items()}
+        if len(folded) < len(table):
+            raise ValueError("a key is given twice, in different letter case")
+        for key in folded:
+            if key not in cls.model_fields and not cls.takes_other_keys:
+                raise ValueError(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+        return folded
+
+
+def about(text: str, default: Any = None, **constraints: Any) -> Any:
+    return Field(default, description=text, **constraints)
+
+
+def lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def seconds(time: Any) -> float:
+    """The seconds in a time such as "500ms"."""
+    match = _TIME.fullmatch(time) if isinstance(time, str) else None
+    if not match or float(match[1]) > 1e12:
+        raise ValueError(f'{time!r} is not a time. Write a number and a unit, as in "500ms" or "2s"')
+    return float(match[1]) * SECONDS_IN[match[2].lower()]
+
+
+def _time(value: Any) -> Any:
+    seconds(value)
+    return value
+
+
+def _round_or_time(value: Any) -> Any:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return _time(value)
+    if not (0 <= value < 2**53 and value == int(value)):
+        raise ValueError(f'{value!r} is neither a whole number of rounds nor a time such as "2s"')
+    return int(value)
+
+
+def _beside_scenario(name: str | Path, info: ValidationInfo) -> str:
+    folder = info.context["folder"] if info.context else Path()
+    return str((folder / Path(str(name).replace("\\", "/")).expanduser()).resolve())
+
+
+def _source(value: Any, info: ValidationInfo) -> Any:
+    """A path, made absolute. The Python API may put a networkx graph or a DataFrame in its place."""
+    if isinstance(value, str | Path):
+        return _beside_scenario(value, info)
+    if not (hasattr(value, "edges") or hasattr(value, "columns")):
+        raise ValueError("expected the name of a file")
+    return value
+
+
+def _code(value: Any, info: ValidationInfo) -> Any:
+    if callable(value):
+        return plugins.reference_to(value)
+    if isinstance(value, str) and (place := plugins.split_file(value.strip())):
+        return f"{_beside_scenario(place[0], info)}:{place[1]}"
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value if isinstance(value, list | tuple) else [value]
+
+
+def _plain(value: Any) -> Any:
+    """numpy's arrays and numbers as TOML can hold them."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+AnyCase = BeforeValidator(lower)
+OneOrMore = BeforeValidator(_listed)
+Time = Annotated[str, BeforeValidator(_time), Field(title="time")]
+RoundOrTime = Annotated[int | str, BeforeValidator(_round_or_time), Field(title="round or time")]
+Source = Annotated[Any, AfterValidator(_source), Field(title="file")]
+Code = Annotated[str, BeforeValidator(_code)]
+Names = Annotated[list[str], OneOrMore]
+Plain = Annotated[Any, AfterValidator(_plain), Field(title="number or list")]
+PerAgent = Annotated[Any, AfterValidator(_plain), Field(title="per agent")]
+PerLink = Annotated[Any, AfterValidator(_plain), Field(title="per link")]
+
+
+class Chooses(Section):
+    """A section that picks out some agents."""
+
+    agents: Names | None = about("These agents, by name.")
+    where: dict[str, Plain] | None = about('The agents with these attribute values, as in `{ party = "Labour" }`.')
+    count: int | None = about("This many of them (or of all), picked at random.", ge=0)

@@ -1,0 +1,1 @@
+"""What crosses the wire: messages, their encoding, link faults, sockets and keys."""

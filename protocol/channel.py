@@ -1,0 +1,83 @@
+"""An ordered, lossless channel between the coordinator and one host, over a connection that may break."""
+
+from collections import deque
+from typing import NamedTuple
+
+import msgpack
+
+from beliefwire.protocol.codec import Malformed, decode_control, encode, reader, unpack
+from beliefwire.protocol.messages import VERSION, Message
+
+BATCH_BYTES = 1 << 20
+PULSE_S = 0.25  # each end sends at least this often
+STALL_S = 2.0
+
+
+class VersionMismatch(Malformed):
+    """The other end speaks another version of the protocol."""
+
+
+class Envelope(NamedTuple):
+    version: int
+    session: int  # drawn by the host when it starts
+    received: int  # how many messages the sender has taken so far
+    first: int  # the number of the first message here
+    messages: list[bytes]
+
+
+def open_envelope(data: bytes) -> Envelope:
+    item = unpack(data)
+    if type(item) is tuple and item and type(item[0]) is int and item[0] != VERSION:
+        raise VersionMismatch(f"protocol version {item[0]}, where this end speaks version {VERSION}")
+    return reader(Envelope)(item)
+
+
+class Channel:
+    """Keeps each message until it is acknowledged."""
+
+    def __init__(self, session: int) -> None:
+        self.session = session
+        self._unsent: deque[bytes] = deque()
+        self._unacknowledged: deque[bytes] = deque()
+        self._acknowledged = 0
+        self._received = 0
+        self._watched = 0, 0.0
+
+    def post(self, message: Message) -> None:
+        self._unsent.append(encode(message))
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._unsent)
+
+    @property
+    def settled(self) -> bool:
+        return not self._unsent and not self._unacknowledged
+
+    def seal(self) -> bytes:
+        """The next envelope: a batch of messages, or only an acknowledgement."""
+        first, batch, size = self._acknowledged + len(self._unacknowledged), [], 0
+        while self._unsent and size < BATCH_BYTES:
+            batch.append(self._unsent.popleft())
+            size += len(batch[-1])
+        self._unacknowledged.extend(batch)
+        return msgpack.packb(Envelope(VERSION, self.session, self._received, first, batch))
+
+    def watch(self, now_s: float) -> None:
+        """If acknowledgements have stalled, the connection lost something: queue all that is unacknowledged again."""
+        if not self._unacknowledged or self._acknowledged != self._watched[0]:
+            self._watched = self._acknowledged, now_s
+        elif now_s > self._watched[1] + STALL_S:
+            self._unsent.extendleft(reversed(self._unacknowledged))
+            self._unacknowledged.clear()
+
+    def accept(self, envelope: Envelope) -> list[Message]:
+        """The messages that are new and next in order. After a gap there are none until the sender repeats itself."""
+        while self._acknowledged < envelope.received and not self.settled:
+            (self._unacknowledged or self._unsent).popleft()
+            self._acknowledged += 1
+        if envelope.first > self._received:
+            return []
+        fresh = [decode_control(data) for data in envelope.messages[self._received - envelope.first :]]
+        self._received += len(fresh)
+        return fresh

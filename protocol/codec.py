@@ -1,0 +1,96 @@
+"""Messages to msgpack and back. Whatever does not fit the declared types raises `Malformed`."""
+
+from collections.abc import Callable
+from functools import cache
+from math import isfinite
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin
+
+import msgpack
+import numpy as np
+
+from beliefwire.protocol.messages import VERSION, Frame, Message
+
+MAX_PAYLOAD_BYTES = 16 << 20
+MAX_MESSAGE_BYTES = 64 << 20
+FRAME_OVERHEAD_BYTES = 48  # about what a frame adds to its payload
+
+_KINDS = {kind.__name__: kind for kind in get_args(Message)}
+_HEADER = [int, int, str, int, int, int, int, float]
+_FRAME_SHAPES = [*_HEADER, bytes], [*_HEADER, NoneType]
+
+
+class Malformed(ValueError):
+    """Bytes that are no message of this protocol version."""
+
+
+def encode(message: Message) -> bytes:
+    return msgpack.packb((VERSION, type(message).__name__, message))
+
+
+def unpack(data: bytes | memoryview) -> Any:
+    try:
+        return msgpack.unpackb(data, use_list=False)
+    except (ValueError, TypeError, msgpack.UnpackException) as error:
+        raise Malformed(str(error)) from error
+
+
+def decode(data: bytes | memoryview) -> Frame | Message:
+    """A neighbour's frame, as a plain tuple, or a control message."""
+    item = unpack(data)
+    if type(item) is tuple:
+        shape = [*map(type, item)]
+        if shape in _FRAME_SHAPES and item[0] == VERSION and isfinite(item[7]):
+            return item
+        if shape == [int, str, tuple] and item[0] == VERSION and item[1] in _KINDS:
+            return reader(_KINDS[item[1]])(item[2])
+    raise Malformed("not a message of this protocol version")
+
+
+def decode_control(data: bytes) -> Message:
+    message = decode(data)
+    if type(message) is tuple:
+        raise Malformed("a belief has no place on the control path")
+    return message  # type: ignore[return-value]
+
+
+def holds_numbers(payload: bytes, allow_impossible: bool) -> bool:
+    """Whether float64 bytes are all finite, or -inf where a hypothesis may be impossible."""
+    exponents = payload[7::8]
+    if 127 not in exponents and 255 not in exponents:  # spares nearly every message a numpy call
+        return True
+    values = np.frombuffer(payload, "<f8")
+    return bool((values < np.inf).all() if allow_impossible else np.isfinite(values).all())
+
+
+@cache
+def reader(hint: Any) -> Callable[[Any], Any]:
+    """A function that checks unpacked data against a type hint, and builds that type."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint is Any:
+        return lambda value: value
+    if origin is UnionType:
+        present = reader(arguments[0])
+        return lambda value: None if value is None else present(value)
+    if origin is list:
+        element = reader(arguments[0])
+        return lambda value: [*map(element, _of_type(value, tuple))]
+    if origin is dict:
+        entry = reader(arguments[1])
+        return lambda value: {_of_type(key, str): entry(item) for key, item in _of_type(value, dict).items()}
+    if hasattr(hint, "_fields"):
+        fields = [reader(field) for field in hint.__annotations__.values()]
+
+        def read_record(value: Any) -> Any:
+            if len(_of_type(value, tuple)) != len(fields):
+                raise Malformed(f"{hint.__name__} has {len(fields)} fields")
+            return hint(*[read(item) for read, item in zip(fields, value, strict=True)])
+
+        return read_record
+    return lambda value: value if hint is float and type(value) is int else _of_type(value, hint)
+
+
+def _of_type(value: Any, expected: type) -> Any:
+    if type(value) is not expected:
+        raise Malformed(f"expected {expected.__name__}, got {type(value).__name__}")
+    return value

@@ -1,0 +1,51 @@
+"""Distributed Bayesian learning on real processes, with real crashes and delays.
+
+>>> import beliefwire
+>>> result = beliefwire.run("karate")
+>>> result.metrics.tail()
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from beliefwire.agent.rules import Heard, Rule
+    from beliefwire.analysis.results import Result
+    from beliefwire.api import inspect, load, run, scenario, sweep
+    from beliefwire.coordinator.scenario import Scenario
+    from beliefwire.protocol.errors import InputError, RunError
+
+__version__ = "0.1.0"
+__all__ = [
+    "Heard",
+    "InputError",
+    "Result",
+    "Rule",
+    "RunError",
+    "Scenario",
+    "inspect",
+    "load",
+    "run",
+    "scenario",
+    "sweep",
+]
+
+# Every agent imports this package, so nothing is loaded until it is asked for.
+_HOMES = {
+    "Heard": "agent.rules",
+    "Rule": "agent.rules",
+    "InputError": "protocol.errors",
+    "RunError": "protocol.errors",
+    "Result": "analysis.results",
+    "Scenario": "coordinator.scenario",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'beliefwire' has no attribute {name!r}")
+    return getattr(import_module(f"beliefwire.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from beliefwire.cli import main
+
+main()

@@ -1,0 +1,95 @@
+"""Theorem 4 of Uribe, Olshevsky and Nedić: a bound on the belief outside a Hellinger ball around the truth.
+
+It ignores the prior, assumes one common truth, and is very loose. It is drawn for comparison, never relied on.
+"""
+
+from itertools import pairwise
+from math import ceil, log
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import betainc, logsumexp
+
+from beliefwire.agent.arrays import Array
+from beliefwire.agent.beliefs import Family, Finite
+from beliefwire.agent.beliefs.counts import Binomial
+from beliefwire.agent.weights import own_weights
+from beliefwire.coordinator.plan import Plan
+
+SCAN_POINTS = 20_001
+MOST_DISTINCT_AGENTS = 30  # where their constants differ, each adds a pass over the scan
+
+
+def concentration_bound(plan: Plan, theta: Array) -> dict[str, Any] | None:
+    """For a parameter of one part on a bounded range: a grid, or a probability."""
+    belief, family, options = plan.belief, plan.belief.likelihood, plan.scenario.theory
+    on_grid = isinstance(belief, Finite) and belief.is_grid
+    varied = max((values.size for values in family.known.values()), default=1)
+    bounded = on_grid or (isinstance(family, Binomial) and not isinstance(belief, Finite))
+    if not (isinstance(family, Family) and len(theta) == 1 and bounded and varied <= MOST_DISTINCT_AGENTS):
+        return None
+
+    def distance(points: Array, centre: float) -> Array:
+        affinities = family.affinity(points[:, None, None], np.array([[[centre]]]))
+        return np.sqrt(np.maximum(1 - affinities.mean(axis=1), 0.0))
+
+    low, high = (belief.points.min(), belief.points.max()) if isinstance(belief, Finite) else (0.0, 1.0)
+    scan = np.linspace(low, high, SCAN_POINTS)
+    away = distance(scan, theta[0])
+    radii = [1.0]
+    while radii[-1] > options.radius:
+        radii.append(max(radii[-1] / 2, options.radius))
+    coverings = []
+    for outer, inner in pairwise(radii):
+        left, count = scan[(away > inner) & (away <= outer)], 0
+        while len(left):  # greedily, from the left
+            left, count = left[distance(left, left[0]) >= inner / 16], count + 1
+        coverings.append(count)
+
+    def edge(end: float) -> float:
+        def beyond(point: float) -> float:
+            return float(distance(np.array([point]), theta[0])[0] - options.radius)
+
+        return float(end if beyond(end) <= 0 else brentq(beyond, theta[0], end))
+
+    ball, exponents = [edge(low), edge(high)], np.array(radii[1:]) ** 2 / 8
+    bound = {
+        "radius": options.radius,
+        "ball": ball,
+        "covering_numbers": coverings,
+        "C": float(np.exp(-exponents).sum()),
+        "N": _transient(plan, np.array(coverings), exponents, options.sigma),
+    }
+    if isinstance(belief, Finite):
+        bound["grid_points_inside"] = np.searchsorted(belief.points[:, 0], [ball[0], np.nextafter(ball[1], np.inf)])
+    return bound
+
+
+def _transient(plan: Plan, coverings: Array, exponents: Array, sigma: float) -> int:
+    """The least round from which the theorem claims its bound, with probability 1 - sigma."""
+    network = plan.network
+    smallest = min(network.weights.min(initial=1), own_weights(network.listeners, network.weights, network.size).min())
+    mixing = 4 * log(network.size) * 4 * network.size**2 / max(smallest, 1e-100)
+
+    def excess(rounds: float) -> float:
+        return float(log(2) + mixing + logsumexp(-rounds * exponents, b=coverings) - log(sigma))
+
+    if not coverings.any():
+        return 0
+    return ceil(brentq(excess, 0, 2 * excess(0) / exponents.min(), rtol=1e-15, maxiter=500))
+
+
+def mass_outside(beliefs: pd.DataFrame, bound: dict[str, Any]) -> pd.DataFrame:
+    """For each kept round, the belief outside the ball as measured (mean and worst agent) and as bounded."""
+    if "grid_points_inside" in bound:
+        outside = np.delete(
+            np.exp(np.stack(beliefs["log_probabilities"])), slice(*bound["grid_points_inside"]), axis=1
+        ).sum(axis=1)
+    else:
+        (low, high), alpha, beta = bound["ball"], beliefs["alpha"], beliefs["beta"]
+        outside = betainc(alpha, beta, low) + betainc(beta, alpha, 1 - high)
+    table = pd.Series(np.asarray(outside)).groupby(beliefs["round"].to_numpy()).agg(["mean", "max"])
+    table["bound"] = bound["C"] * np.exp(-table.index * bound["radius"] ** 2 / 8)
+    return table.rename_axis("round").reset_index()

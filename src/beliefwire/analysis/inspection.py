@@ -1,0 +1,68 @@
+"""What a scenario holds and needs, without running it."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from beliefwire.analysis.theory import predict
+from beliefwire.coordinator.capacity import MIB, check_engine, needs
+from beliefwire.coordinator.plan import Plan, make_plan
+from beliefwire.coordinator.recording.directory import plain
+from beliefwire.coordinator.recording.metrics import community_labels
+from beliefwire.coordinator.runner import ENGINES
+from beliefwire.coordinator.scenario import Scenario
+from beliefwire.protocol.errors import InputError
+
+
+def inspect_scenario(scenario: Scenario) -> dict[str, Any]:
+    plan = make_plan(scenario)
+    network = plan.network
+    labels = community_labels(plan)
+    example = [network.names[network.speakers[0]], network.names[network.listeners[0]]] if network.links else None
+    return plain(
+        {
+            "agents": network.size,
+            "links": network.links,
+            "directed": network.directed,
+            "weights": network.scheme,
+            "components": network.components.max() + 1,
+            "strongly_connected": not network.directed or network.strongly_connected,
+            "degrees": {
+                "min": network.in_degrees.min(),
+                "mean": network.in_degrees.mean(),
+                "max": network.in_degrees.max(),
+            },
+            "example_arc": example and dict(zip(("speaker", "listener"), example, strict=True)),
+            "hear_nobody": [network.names[agent] for agent in np.flatnonzero(network.in_degrees == 0)],
+            "attributes": list(network.attributes),
+            "edge_attributes": list(network.arc_attributes),
+            "communities": None if labels is None else dict(Counter(labels.tolist()).most_common(200)),
+            "notes": plan.notes,
+            "rounds": plan.rounds,
+            "data": _data(plan),
+            "predictions": predict(plan),
+            "engines": {engine: _needs(plan, engine) for engine in ENGINES},
+        }
+    )
+
+
+def _data(plan: Plan) -> dict[str, Any] | None:
+    if (readings := plan.readings) is None:
+        return None
+    return {
+        "streams": readings.streams,
+        "rounds": readings.length,
+        "observations": len(readings.values),
+        "missing": readings.missing,
+        **{name: getattr(readings.values, name)(axis=0).squeeze() for name in ("min", "mean", "max")},
+    }
+
+
+def _needs(plan: Plan, engine: str) -> dict[str, Any]:
+    needed, refusal = needs(plan, engine), None
+    try:
+        check_engine(plan, engine)
+    except InputError as error:
+        refusal = str(error)
+    return {"memory_mib": -(-needed.memory_bytes // MIB), "descriptors": needed.descriptors, "refusal": refusal}

@@ -1,0 +1,57 @@
+"""report.html: one file that works offline, and opens with the verdict."""
+
+import io
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+from beliefwire.analysis.plots import PLOTS, draw
+from beliefwire.analysis.results import Result
+from beliefwire.analysis.style import new_figure, save
+from beliefwire.analysis.wording import predictions_in_words
+from beliefwire.coordinator.recording.directory import replacing
+from beliefwire.coordinator.recording.verdict import number
+from beliefwire.protocol.errors import InputError
+
+MOST_ROWS = 200
+
+
+def write_report(result: Result, figures: bool) -> Path:
+    environment = Environment(loader=PackageLoader("beliefwire.analysis", "."), autoescape=True, trim_blocks=True)
+    environment.filters["number"] = lambda value: (
+        "" if value is None else number(value, 1e-3 if isinstance(value, int) else None)
+    )
+    summary, events = result.summary, result.events
+    events = events if events.empty else events[events["event"] != "start"]
+    page = environment.get_template("report.html").render(
+        summary=summary,
+        name=result.path.resolve().name,
+        verdict=result.verdict.split("\n"),
+        good=result.exit_status == 0,
+        description=result.scenario.get("description"),
+        figures=list(_figures(result, figures)),
+        predictions=predictions_in_words(result.predictions),
+        agents=list(summary["agents"].items())[:MOST_ROWS],
+        events=[row.dropna().to_dict() for _, row in events.head(MOST_ROWS).iterrows()],
+        event_count=len(events),
+        scenario=(result.path / "scenario.toml").read_text(encoding="utf-8")[:50_000],
+    )
+    with replacing(result.path / "report.html") as path:
+        path.write_text(page, encoding="utf-8")
+    return result.path / "report.html"
+
+
+def _figures(result: Result, as_files: bool) -> Iterator[dict[str, Any]]:
+    for kind, (_, title) in PLOTS.items():
+        figure, ax = new_figure()
+        with suppress(InputError):  # not every run has something for every plot
+            numbers = draw(result, kind, ax)
+            if as_files:
+                save(figure, numbers, result.path / "figures" / kind)
+            image = io.BytesIO()
+            figure.savefig(image, format="png", dpi=130, pil_kwargs={"compress_level": 3})
+            yield {"title": title, "png": b64encode(image.getvalue()).decode()}

@@ -1,0 +1,127 @@
+"""The Python API. The command line is built on the same steps."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from beliefwire.analysis.results import Result
+from beliefwire.coordinator.capacity import check_engine
+from beliefwire.coordinator.engines.watcher import Watcher
+from beliefwire.coordinator.plan import Plan, make_plan
+from beliefwire.coordinator.recording.directory import Directory, refuse_if_used, to_json
+from beliefwire.coordinator.runner import Engine, execute, find_engine
+from beliefwire.coordinator.scenario import Scenario
+from beliefwire.coordinator.scenario.loading import load_scenario
+from beliefwire.protocol.errors import RunError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source = str | Path | Mapping[str, Any] | Scenario
+EngineName = Literal["processes", "simulated", "array"]
+
+
+def scenario(source: Source | None = None, /, set: Mapping[str, Any] | None = None, **sections: Any) -> Scenario:
+    """A checked scenario, from a file, a shipped name or a table, and from keywords named as its keys are.
+
+    `graph` may be a networkx graph, `observations` a DataFrame and `rule` a name or a class. To add options, put
+    these under "file" or "name" in a dict. `set` has dotted keys, as --set does.
+    """
+    changes: dict[str, Any] = {}
+    for name, value in sections.items():
+        if name in ("graph", "observations") and not isinstance(value, Mapping):
+            value = {"file": value}
+        changes[name] = {"name": value} if name == "rule" and not isinstance(value, Mapping) else value
+    return load_scenario({} if source is None else source, {**changes, **(set or {})})
+
+
+def run(
+    source: Source,
+    /,
+    engine: EngineName = "processes",
+    out: str | Path | None = None,
+    set: Mapping[str, Any] | None = None,
+) -> Result:
+    """Run a scenario, and store it in `out`, which is by default a new folder under runs/.
+
+    Raises InputError before anything starts, RunError if the run fails, and KeyboardInterrupt once an interrupted run
+    is stored. A degraded run or a failed expectation is told by the result's `status` and `exit_status`.
+    """
+    plan = prepare(load_scenario(source, set or {}), engine, out)
+    result, cause = carry_out(plan, engine, Directory(Path(out) if out else new_folder(source)), Watcher())
+    if result.status == "failed":
+        raise RunError(f"{result.summary['failure']} (what was recorded is in {result.path})") from cause
+    if result.status == "interrupted":
+        raise KeyboardInterrupt(f"what was recorded is in {result.path}")
+    return result
+
+
+def load(path: str | Path) -> Result:
+    """Open a run directory."""
+    return Result(Path(path))
+
+
+def inspect(source: Source, /, set: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """What a scenario's graph and data hold, what theory predicts, and what a run would need."""
+    from beliefwire.analysis.inspection import inspect_scenario
+
+    return inspect_scenario(load_scenario(source, set or {}))
+
+
+def sweep(
+    source: Source,
+    values: Mapping[str, Sequence[Any]],
+    /,
+    engine: EngineName | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> "pd.DataFrame":
+    """Run every combination of the values of some dotted keys. Returns a row for each setting and replicate."""
+    from beliefwire.analysis.sweeps import Sweep, combinations
+
+    return Sweep(combinations(source, values), engine, out and Path(out)).run(workers, scheduler)
+
+
+def prepare(checked: Scenario, engine: str, out: str | Path | None, remote: bool = False) -> Plan:
+    """Everything that can refuse a run."""
+    find_engine(engine)
+    if out:
+        refuse_if_used(Path(out))
+    plan = make_plan(checked)
+    check_engine(plan, engine, remote)
+    return plan
+
+
+def carry_out(
+    plan: Plan,
+    engine_name: str,
+    directory: Directory,
+    watcher: Watcher,
+    began_s: float | None = None,
+    engine: Engine | None = None,
+) -> tuple[Result, BaseException | None]:
+    summary, cause = execute(plan, engine_name, directory, watcher, began_s, engine)
+    if summary["status"] in ("finished", "degraded"):
+        from beliefwire.analysis.theory import predict
+
+        directory.write_text("predictions.json", to_json(predict(plan)))
+    return Result(directory.path, summary), cause
+
+
+def new_folder(source: object) -> Path:
+    """A name under runs/ that no other run has, even one that starts in the same second."""
+    name = Path(source).stem if isinstance(source, str | Path) else "run"
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    for number in count(1):
+        path = Path("runs", stem if number == 1 else f"{stem}-{number}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError:
+            pass  # Directory will say what is wrong
+        break
+    return path

@@ -1,0 +1,31 @@
+"""Arguments that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+class EngineName(StrEnum):
+    processes = "processes"
+    simulated = "simulated"
+    array = "array"
+
+
+ScenarioArgument = Annotated[str, Argument(metavar="SCENARIO", help="A TOML file, or the name of a shipped scenario.")]
+RunArgument = Annotated[Path, Argument(metavar="DIR", help="A run directory.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a dotted key, as in graph.n=20. May be repeated."),
+]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Where the results go. Default: a new folder under runs/.")]
+Workers = Annotated[int | None, Option(min=1, help="Worker processes. Default: one for each core.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")]
+Keys = Annotated[Path, Option(metavar="DIR", envvar="BELIEFWIRE_KEYS", help="The folder from `beliefwire keys`.")]
+
+
+def changes(settings: list[str] | None) -> dict[str, Any]:
+    from beliefwire.coordinator.scenario.loading import parse_value, split_settings
+
+    return {key: parse_value(text) for key, text in split_settings(settings or []).items()}
