@@ -8,12 +8,11 @@ import os
 import signal
 import traceback
 from contextlib import suppress
-from math import inf
+from math import ceil, inf
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
-import msgpack
 import zmq
 
 from beliefwire.agent import plugins
@@ -21,10 +20,11 @@ from beliefwire.agent.checkpoint import Checkpoints
 from beliefwire.agent.core import AgentCore, create_core
 from beliefwire.agent.links import Links, Place
 from beliefwire.protocol import messages as m
-from beliefwire.protocol.codec import Malformed, decode
+from beliefwire.protocol.codec import Malformed, decode, pack
 from beliefwire.protocol.sockets import LOCAL_USER
 
 LONGEST_WAIT_S = 2.0  # between looks at whether the host is still there
+ROUNDING_S = 0.0005  # ZeroMQ counts whole milliseconds, so a timeout this much too long is left alone
 _DONTWAIT = int(zmq.DONTWAIT)
 
 
@@ -50,34 +50,56 @@ class _Driver:
     def __init__(self, core: AgentCore, links: Links, checkpoints: Checkpoints, parent: int) -> None:
         self._core, self._links, self._checkpoints, self._parent = core, links, checkpoints, parent
         self._receive = self._receive_by_key if links.port else links.inbox.recv
-        self._pack = msgpack.Packer(buf_size=1024).pack
+        self._senders = links.senders
         self._epoch_s = 0.0
         self._connected = self._started = False
         self._speaker = LOCAL_USER  # who sent the last message, going by its key
-        self._timeout_s = inf
+        self._saves_always = core.spec.checkpoints == "always"
         self._connecting: list[Any] = []
         signal.signal(signal.SIGCONT, lambda *_: setattr(core, "was_stopped", True))
 
     def run(self) -> None:
         self._core.prefetch()
         self._wait_for_start()
-        core, inbox = self._core, self._links.inbox
-        receive, take, outbox, notices = self._receive, self._take, core.outbox, core.notices
+        core, receive, epoch_s, by_key = self._core, self._receive, self._epoch_s, bool(self._links.port)
+        outbox, notices, act = core.outbox, core.notices, self._act
+        now_s, timeout_s = monotonic() - epoch_s, inf
         while True:
             if outbox or notices:
-                self._act()
-            wait_s = core.deadline + self._epoch_s - monotonic()
-            if wait_s <= 0:
+                act()
+            if now_s >= core.deadline:
                 self._on_deadline()
+                now_s = monotonic() - epoch_s
+                timeout_s = timeout_s if core.slack_s else inf
                 continue
-            if not 0.85 * self._timeout_s < wait_s < 1.15 * self._timeout_s:  # setting it costs as much as a send
-                self._timeout_s = min(wait_s, LONGEST_WAIT_S)
-                inbox.set(zmq.RCVTIMEO, int(self._timeout_s * 1000) + 1)
+            if now_s + timeout_s > core.deadline + core.slack_s:
+                timeout_s = self._set_timeout(core.slack_s or core.deadline - now_s)
             try:
-                take(receive())
+                message = decode(receive())
             except zmq.Again:
-                if os.getppid() != self._parent:
-                    return
+                now_s = monotonic() - epoch_s
+                if now_s < core.deadline:
+                    timeout_s = self._set_timeout(core.deadline - now_s)
+                continue
+            except Malformed:
+                core.rejected += 1
+                message = None
+            now_s = monotonic() - epoch_s
+            if type(message) is list and not by_key:
+                core.receive(message, now_s)  # type: ignore[arg-type]
+            elif message is not None:
+                self._take(message)
+
+    def _set_timeout(self, timeout_s: float) -> float:
+        """This costs more than a send, so an agent that is kept busy leaves it at the core's slack."""
+        self._exit_if_orphaned()
+        timeout_s = min(timeout_s, LONGEST_WAIT_S)
+        self._links.inbox.set(zmq.RCVTIMEO, ceil(timeout_s * 1000))
+        return timeout_s - ROUNDING_S
+
+    def _exit_if_orphaned(self) -> None:
+        if os.getppid() != self._parent:
+            raise SystemExit
 
     def _wait_for_start(self) -> None:
         """Bring the links up. Frames from neighbours that started sooner wait, since the run's clock is not known."""
@@ -88,31 +110,31 @@ class _Driver:
             watched = [(self._links.inbox, zmq.POLLIN), *((link, zmq.POLLOUT) for link in self._connecting)]
             ready = dict(zmq.zmq_poll(watched, int(LONGEST_WAIT_S * 1000)))
             self._connecting = [link for link in self._connecting if link not in ready]
-            if os.getppid() != self._parent:
-                raise SystemExit
+            self._exit_if_orphaned()
             if self._links.inbox in ready:
-                self._take(self._receive(), early)
+                self._read(early=early)
             if not linked and not self._connecting and self._connected:
                 linked = True
                 self._links.tell_host(m.Linked(self._core.spec.agent, self._core.spec.incarnation))
         for frame in early:
             self._core.receive(frame, monotonic() - self._epoch_s)
 
-    def _take(self, data: Any, early: list[Any] | None = None) -> None:
+    def _read(self, early: list[Any] | None = None) -> None:
         try:
-            message = decode(data)
+            self._take(decode(self._receive(_DONTWAIT)), early)
         except Malformed:
             self._core.rejected += 1
-            return
-        if type(message) is not tuple:
+
+    def _take(self, message: Any, early: list[Any] | None = None) -> None:
+        if type(message) is not list:
             if self._speaker == LOCAL_USER:
-                self._obey(message)  # type: ignore[arg-type]
+                self._obey(message)
             else:
                 self._core.rejected += 1
         elif self._speaker and self._speaker != message[m.SENDER]:
             self._core.rejected += 1
         elif early is None:
-            self._core.receive(message, monotonic() - self._epoch_s)
+            self._core.receive(message, monotonic() - self._epoch_s)  # type: ignore[arg-type]
         elif len(early) < 100_000:
             early.append(message)
 
@@ -140,19 +162,17 @@ class _Driver:
         core = self._core
         with suppress(zmq.Again):
             for _ in range(64 + 4 * len(core.peers)):
-                self._take(self._receive(_DONTWAIT))
+                self._read()
         if (now_s := monotonic() - self._epoch_s) >= core.deadline:
             core.on_timer(now_s)
-        if os.getppid() != self._parent:
-            raise SystemExit
+        self._exit_if_orphaned()
 
     def _act(self) -> None:
-        core, senders = self._core, self._links.senders
-        if core.unsaved:
-            core.unsaved = False
+        core, senders = self._core, self._senders
+        if self._saves_always or (core.notices and core.spec.checkpoints != "never"):
             self._checkpoints.save(core.checkpoint())
         for names, frame in core.outbox:
-            data = self._pack(frame)
+            data = pack(frame)
             for name in names:
                 try:  # noqa: SIM105 (a context manager would slow every send)
                     senders[name](data, _DONTWAIT)

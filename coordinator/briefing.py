@@ -35,7 +35,7 @@ class Briefing:
             patience_s=patience_s,
             heartbeat_s=max(min(patience_s / 20, 1.0), 8 * round_s),
             resend_s=max(SHORTEST_RESEND_S, round_s),
-            report_s=max(0.25, plan.network.size / 600),
+            report_s=max(0.4, plan.network.size / 600),
             window_rounds=16 if plan.network.directed else 2,
         )
 

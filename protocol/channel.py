@@ -3,9 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
-import msgpack
-
-from beliefwire.protocol.codec import Malformed, decode_control, encode, reader, unpack
+from beliefwire.protocol.codec import Malformed, decode_control, encode, pack, reader, unpack
 from beliefwire.protocol.messages import VERSION, Message
 
 BATCH_BYTES = 1 << 20
@@ -27,7 +25,7 @@ class Envelope(NamedTuple):
 
 def open_envelope(data: bytes) -> Envelope:
     item = unpack(data)
-    if type(item) is tuple and item and type(item[0]) is int and item[0] != VERSION:
+    if type(item) is list and item and type(item[0]) is int and item[0] != VERSION:
         raise VersionMismatch(f"protocol version {item[0]}, where this end speaks version {VERSION}")
     return reader(Envelope)(item)
 
@@ -61,7 +59,7 @@ class Channel:
             batch.append(self._unsent.popleft())
             size += len(batch[-1])
         self._unacknowledged.extend(batch)
-        return msgpack.packb(Envelope(VERSION, self.session, self._received, first, batch))
+        return pack(Envelope(VERSION, self.session, self._received, first, batch))
 
     def watch(self, now_s: float) -> None:
         """If acknowledgements have stalled, the connection lost something: queue all that is unacknowledged again."""

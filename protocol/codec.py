@@ -2,22 +2,20 @@
 
 from collections.abc import Callable
 from functools import cache
-from math import isfinite
-from types import NoneType, UnionType
+from types import UnionType
 from typing import Any, get_args, get_origin
 
-import msgpack
 import numpy as np
+from msgpack import Packer, UnpackException, unpackb
 
-from beliefwire.protocol.messages import VERSION, Frame, Message
+from beliefwire.protocol.messages import VERSION, Message
 
 MAX_PAYLOAD_BYTES = 16 << 20
 MAX_MESSAGE_BYTES = 64 << 20
 FRAME_OVERHEAD_BYTES = 48  # about what a frame adds to its payload
 
+pack = Packer(buf_size=1024).pack  # msgpack.packb would map a large new buffer for every message
 _KINDS = {kind.__name__: kind for kind in get_args(Message)}
-_HEADER = [int, int, str, int, int, int, int, float]
-_FRAME_SHAPES = [*_HEADER, bytes], [*_HEADER, NoneType]
 
 
 class Malformed(ValueError):
@@ -25,33 +23,42 @@ class Malformed(ValueError):
 
 
 def encode(message: Message) -> bytes:
-    return msgpack.packb((VERSION, type(message).__name__, message))
+    return pack((VERSION, type(message).__name__, message))
 
 
-def unpack(data: bytes | memoryview) -> Any:
+def unpack(data: bytes) -> Any:
     try:
-        return msgpack.unpackb(data, use_list=False)
-    except (ValueError, TypeError, msgpack.UnpackException) as error:
+        return unpackb(data)
+    except (ValueError, TypeError, UnpackException) as error:
         raise Malformed(str(error)) from error
 
 
-def decode(data: bytes | memoryview) -> Frame | Message:
-    """A neighbour's frame, as a plain tuple, or a control message."""
-    item = unpack(data)
-    if type(item) is tuple:
-        shape = [*map(type, item)]
-        if shape in _FRAME_SHAPES and item[0] == VERSION and isfinite(item[7]):
-            return item
-        if shape == [int, str, tuple] and item[0] == VERSION and item[1] in _KINDS:
+def decode(data: bytes) -> Any:
+    """A neighbour's frame, as a plain list, or a control message."""
+    try:
+        item = unpackb(data)
+        if len(item) == 3 and item[0] == VERSION:
             return reader(_KINDS[item[1]])(item[2])
+        version, run, sender, incarnation, round_, oldest, degree, sent_s, payload = item
+    except (ValueError, TypeError, KeyError, UnpackException) as error:
+        raise Malformed(str(error)) from error
+    if (
+        version == VERSION
+        and int is type(run) is type(incarnation) is type(round_) is type(oldest) is type(degree)
+        and type(sender) is str
+        and type(sent_s) is float
+        and -1e12 < sent_s < 1e12
+        and (type(payload) is bytes or payload is None)
+    ):
+        return item
     raise Malformed("not a message of this protocol version")
 
 
 def decode_control(data: bytes) -> Message:
     message = decode(data)
-    if type(message) is tuple:
+    if type(message) is list:
         raise Malformed("a belief has no place on the control path")
-    return message  # type: ignore[return-value]
+    return message
 
 
 def holds_numbers(payload: bytes, allow_impossible: bool) -> bool:
@@ -74,7 +81,7 @@ def reader(hint: Any) -> Callable[[Any], Any]:
         return lambda value: None if value is None else present(value)
     if origin is list:
         element = reader(arguments[0])
-        return lambda value: [*map(element, _of_type(value, tuple))]
+        return lambda value: [*map(element, _of_type(value, list))]
     if origin is dict:
         entry = reader(arguments[1])
         return lambda value: {_of_type(key, str): entry(item) for key, item in _of_type(value, dict).items()}
@@ -82,7 +89,7 @@ def reader(hint: Any) -> Callable[[Any], Any]:
         fields = [reader(field) for field in hint.__annotations__.values()]
 
         def read_record(value: Any) -> Any:
-            if len(_of_type(value, tuple)) != len(fields):
+            if len(_of_type(value, list)) != len(fields):
                 raise Malformed(f"{hint.__name__} has {len(fields)} fields")
             return hint(*[read(item) for read, item in zip(fields, value, strict=True)])
 

@@ -78,8 +78,13 @@ class Faults:
     def is_busy(self, neighbour: str, now_s: float) -> bool:
         return neighbour in self._links and self._links[neighbour].busy_until_s > now_s
 
-    def transmit(self, neighbour: str, frame: Frame, now_s: float) -> int:
-        """How many copies of a frame leave at once. Delayed copies come out of `due`."""
+    def transmit(self, neighbours: tuple[str, ...], frame: Frame, now_s: float) -> tuple[str, ...]:
+        """To whom a frame leaves at once: twice, for a duplicate. Delayed copies come out of `due`."""
+        if not self.open:
+            return neighbours
+        return tuple(name for name in neighbours for _ in range(self._copies(name, frame, now_s)))
+
+    def _copies(self, neighbour: str, frame: Frame, now_s: float) -> int:
         link = self._links.get(neighbour) or self._links.setdefault(neighbour, _Link())
         link.sequence += 1
         payload = frame[PAYLOAD]

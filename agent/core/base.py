@@ -1,7 +1,7 @@
 """What both timing modes share: one round, liveness, commands, reports and checkpoints.
 
 A driver calls `receive`, `command` or `on_timer`, and then carries out the effects in this order: save `checkpoint()`
-if `unsaved`, send `outbox` to the neighbours, send `notices` to the host. Errors in a rule or a likelihood propagate
+if the agent keeps any, send `outbox` to the neighbours, send `notices` to the host. Errors in a rule or a likelihood propagate
 to the driver. A neighbour's bad frame is counted and dropped.
 """
 
@@ -27,6 +27,8 @@ IDLE_REPORTS = 6  # with nothing new, an agent skips this many reports, and then
 
 
 class AgentCore(ABC):
+    __slots__ = ("_awaited", "_changed_s", "_delay_s", "_delivered", "_ear", "_feed", "_halts", "_heartbeat_s", "_journal", "_late_s", "_latest_s", "_marks", "_may_rule_out", "_milestone", "_observations_lost", "_own", "_payload_bytes", "_record_round", "_records_psi", "_report_s", "_reported_s", "_round_at_heartbeat", "_round_at_report", "_run", "_send", "_speakers", "_stubborn", "_timers", "_update", "_voice", "_wake_s", "belief", "deadline", "notices", "outbox", "peers", "phase", "rejected", "round", "rule", "slack_s", "spec", "was_stopped")  # fmt: skip
+
     def __init__(self, spec: m.Spawn) -> None:
         self.spec = spec
         model = build_belief(spec.model)
@@ -35,7 +37,7 @@ class AgentCore(ABC):
         self.rule = self._new_rule()
         self._send, self._update = checked_steps(self.rule, model.may_rule_out)
         self._payload_bytes = self._measure_payload()
-        self.peers = {neighbour.name: Peer(neighbour) for neighbour in spec.neighbours}
+        self.peers = {neighbour.name: Peer(neighbour, self._payload_bytes) for neighbour in spec.neighbours}
         self._speakers = [peer for peer in self.peers.values() if peer.speaks]
         self._ear = Ear(spec, self._payload_bytes // 8)
         self._voice = Voice(spec, self.rule.per_neighbour)
@@ -45,16 +47,18 @@ class AgentCore(ABC):
 
         self.outbox = self._voice.outbox
         self.notices: list[m.Notice] = []
-        self.unsaved = False
         self.deadline = inf
+        self.slack_s = 0.0  # by how much the deadline may be missed at no harm
         self.was_stopped = False  # set by the driver after SIGCONT, so that a pause does not count as lateness
         self.rejected = 0
 
         self.phase = "starting"
         self.round = spec.first_round  # in progress
         self._own = b""  # this round's own message, once it has been sent
-        self._evidence: Array | None = None
-        self._always_save = spec.checkpoints == "always"
+        self._awaited: Peer | None = None  # whose next frame may let the agent go on
+        self._run, self._records_psi = spec.run, spec.schedule.psi
+        self._stubborn = False
+        self._record_round = 0
         self._halts, self._marks = sorted(spec.halts), sorted(spec.marks)
         self._milestone = 0  # the next round whose start needs more than the usual
         self._wake_s = self._heartbeat_s = self._report_s = inf
@@ -81,9 +85,6 @@ class AgentCore(ABC):
     # What a timing mode decides
 
     @abstractmethod
-    def _hear(self, peer: Peer, frame: m.Frame, now_s: float) -> None: ...
-
-    @abstractmethod
     def _advance(self, now_s: float) -> None:
         """Do whatever rounds can be done now."""
 
@@ -94,21 +95,28 @@ class AgentCore(ABC):
     # Events
 
     def receive(self, frame: m.Frame, now_s: float) -> None:
-        _, run, sender, incarnation, _, _, _, sent_s, payload = frame
+        _, run, sender, incarnation, round_, oldest, _, sent_s, payload = frame
         peer = self.peers.get(sender)
-        if peer is None or run != self.spec.run or incarnation < peer.incarnation:
+        if (
+            peer is None
+            or run != self._run
+            or (payload and not (len(payload) == peer.payload_bytes and holds_numbers(payload, self._may_rule_out)))
+            or ((peer.silent or incarnation != peer.incarnation) and not self._welcome_back(peer, incarnation, now_s))
+        ):
             self.rejected += 1
             return
+        peer.quiet_s = 0.0
         if payload:
-            if not (peer.speaks and len(payload) == self._payload_bytes and holds_numbers(payload, self._may_rule_out)):
-                self.rejected += 1
-                return
             self._delivered += 1
             self._delay_s += now_s - sent_s
-        peer.quiet_s = 0.0
-        if peer.silent or incarnation != peer.incarnation:
-            self._welcome_back(peer, incarnation, now_s)
-        self._hear(peer, frame, now_s)
+        if round_ >= peer.round:
+            peer.round, peer.oldest = round_, oldest
+            if payload is not None:
+                peer.latest = frame
+        if payload is not None and 0 <= round_ - self.round < peer.rounds_held:
+            peer.frames[round_] = frame
+        if peer is self._awaited:
+            self._advance(now_s)
 
     def command(self, message: m.Message, now_s: float) -> None:
         match message:
@@ -135,7 +143,7 @@ class AgentCore(ABC):
         self._arm(now_s)
 
     def on_timer(self, now_s: float) -> None:
-        late_s = 0.0 if self.was_stopped else now_s - self.deadline
+        late_s = 0.0 if self.was_stopped else max(0.0, now_s - self.deadline - self.slack_s)
         self.was_stopped = False
         self._timers += 1
         self._late_s += late_s
@@ -167,13 +175,12 @@ class AgentCore(ABC):
 
     def _speak(self, evidence: Array, now_s: float) -> Speech:
         voice, rule = self._voice, self.rule
-        self._evidence = evidence
         rule.round = round_ = self.round
         if voice.plain:
             self._own = payload = self._send(self.belief, evidence).tobytes()
-            degree = len(voice.listeners)
-            voice.say(voice.listeners, degree, payload, round_, now_s)
-            return [(voice.listeners, degree, payload)]
+            speech = ((voice.listeners, voice.degree, payload),)
+            voice.say(voice.listeners, voice.degree, payload, round_, now_s)
+            return speech
         self._refresh_faults(now_s)
         self._count_listeners()
         message = self._send(self.belief, evidence)
@@ -185,23 +192,23 @@ class AgentCore(ABC):
         return speech
 
     def _fuse(self, evidence: Array, frames: list[m.Frame], now_s: float) -> None:
-        faults = self._voice.faults.open
-        if not (faults and any(fault.kind == "stubborn" for fault in faults)):
+        if not self._stubborn:
             self.belief = self._update(self.belief, evidence, self._ear.hear(self._own, frames))
         round_ = self.round
         self.round = round_ + 1
-        self.unsaved |= self._always_save
-        if round_ == self._journal.next_round:
+        if round_ == self._record_round:
             self._record(now_s)
-        self._own, self._evidence = b"", None
+        self._own = b""
         if round_ + 1 >= self._milestone:
             self._reach_milestone(now_s)
 
     def _record(self, now_s: float) -> None:
         snapshot = self.belief.tobytes()
-        if self.spec.schedule.psi:
+        if self._records_psi:
             snapshot += (self._own or snapshot)[: len(snapshot)].ljust(len(snapshot), b"\0")
-        if self._journal.record(now_s, snapshot):
+        is_full = self._journal.record(now_s, snapshot)
+        self._record_round = self._journal.next_round
+        if is_full:
             self._report(now_s)
 
     def _reach_milestone(self, now_s: float) -> None:
@@ -234,7 +241,7 @@ class AgentCore(ABC):
         self._changed_s = now_s
         if self.round == 1 and not self._own:
             self._record(now_s)
-        self._journal.skip_to(self.round)
+        self._record_round = self._journal.skip_to(self.round)
         self._count_listeners()
         self._refresh_faults(now_s)
         if self.spec.incarnation:
@@ -256,7 +263,7 @@ class AgentCore(ABC):
         if untold := peers if stuck else [peer for peer in peers if not peer.listens]:
             self._remind(untold, now_s)
         for peer in peers:
-            if peer.incarnation or self.round >= peer.oldest or peer.round > peer.oldest:  # else it is yet to join
+            if self.round >= peer.first_round or peer.incarnation:  # else it is yet to join
                 peer.quiet_s += timing.heartbeat_s
             # The margin covers the beats on either side of an outage that is just under the patience.
             if peer.quiet_s > timing.patience_s + 3 * timing.heartbeat_s and not peer.silent:
@@ -265,20 +272,26 @@ class AgentCore(ABC):
                 self._note({"event": "gave-up", "neighbour": peer.name}, now_s)
         self._advance(now_s)
 
-    def _welcome_back(self, peer: Peer, incarnation: int, now_s: float) -> None:
-        if incarnation != peer.incarnation:
+    def _welcome_back(self, peer: Peer, incarnation: int, now_s: float) -> bool:
+        """Returns False for an incarnation that has been replaced."""
+        if incarnation < peer.incarnation:
+            return False
+        if incarnation > peer.incarnation:
             peer.incarnation, peer.round, peer.oldest, peer.latest = incarnation, 0, 0, NOT_YET_HEARD
         peer.silent = False
         self._count_listeners()
         if self.phase != "starting":
             self._note({"event": "heard-again", "neighbour": peer.name, "incarnation": incarnation}, now_s)
+        return True
 
     def _refresh_faults(self, now_s: float, lifted: list[int] | None = None) -> None:
         faults = self._voice.faults
         for event in faults.refresh(now_s, self.round, lifted):
             self._note(event, now_s)
+        self._stubborn = False
         for index, fault in enumerate(faults.open):
             if fault.kind == "stubborn":  # it holds the belief that it is given, or else the one that it has
+                self._stubborn = True
                 held = fault.belief or self.belief.tobytes()
                 faults.open[index], self.belief = fault._replace(belief=held), np.frombuffer(held)[None].copy()
 
@@ -286,9 +299,10 @@ class AgentCore(ABC):
         if self.phase in ("starting", "stopped", "closed"):
             self.deadline = inf
             return
-        self.deadline = min(self._heartbeat_s, self._report_s, self._wake_s)
-        if not self._voice.plain:
-            self.deadline = min(self.deadline, self._voice.faults.deadline(now_s))
+        urgent_s = self._wake_s if self._voice.plain else min(self._wake_s, self._voice.faults.deadline(now_s))
+        self.deadline = min(self._heartbeat_s, self._report_s, urgent_s)
+        slack_s = min(self.spec.timing.heartbeat_s, self.spec.timing.report_s) / 4
+        self.slack_s = slack_s if self.deadline + slack_s < urgent_s else 0.0
 
     # Reports and checkpoints
 
@@ -297,12 +311,10 @@ class AgentCore(ABC):
 
     def _note(self, event: dict[str, Any], now_s: float) -> None:
         self._journal.note(now_s, min(self.round, self.spec.rounds), event)
-        self._round_at_report, self._report_s = -1, now_s
-        self._arm(now_s)
+        self._report(now_s)
 
     def _report(self, now_s: float) -> None:
         self._round_at_report, self._reported_s = self.round, now_s
-        self.unsaved |= self.spec.checkpoints != "never"
         counts = {
             **self._voice.faults.counts,
             "sent": self._voice.sent,
@@ -347,5 +359,6 @@ class AgentCore(ABC):
         else:
             self.belief = state["belief"]
             vars(self.rule).update(state["rule"])
+            self.rule.round = self.round
             self.rule.restarted()
         self._feed.seek(self.round, observations)

@@ -5,10 +5,9 @@ from math import inf
 import numpy as np
 
 from beliefwire.agent.core.base import AgentCore
-from beliefwire.agent.core.peers import SILENT, Peer
+from beliefwire.agent.core.peers import SILENT
 from beliefwire.agent.core.voice import Speech
 from beliefwire.protocol.faults import chance
-from beliefwire.protocol.messages import PAYLOAD, Frame
 
 
 class FreeRunning(AgentCore):
@@ -19,11 +18,6 @@ class FreeRunning(AgentCore):
         spec = self.spec
         self._tick_due_s = now_s + spec.timing.tick_s * chance(spec.seed, spec.agent, "phase")[0]
         super()._start(now_s)
-
-    def _hear(self, peer: Peer, frame: Frame, now_s: float) -> None:
-        _, _, _, _, round_, *_ = frame
-        if frame[PAYLOAD] is not None and round_ > peer.round:
-            peer.round, peer.latest = round_, frame
 
     def _advance(self, now_s: float) -> None:
         if self.phase not in ("running", "done"):

@@ -17,9 +17,10 @@ class Journal:
         self._snapshots = bytearray()
         self._events: list[dict[str, Any]] = []
 
-    def skip_to(self, round_: int) -> None:
+    def skip_to(self, round_: int) -> int:
         while 0 <= self.next_round < round_:
             self.next_round = next(self._schedule, -1)
+        return self.next_round
 
     def record(self, now_s: float, snapshot: bytes) -> bool:
         """Keep a snapshot of `next_round`. Returns whether it is time to report."""

@@ -10,6 +10,7 @@
 from math import inf
 from typing import Any
 
+from beliefwire.agent.arrays import Array
 from beliefwire.agent.core.base import AgentCore
 from beliefwire.agent.core.peers import SILENT, Peer
 from beliefwire.agent.core.voice import Speech
@@ -21,75 +22,72 @@ ACKNOWLEDGE_EVERY = 4
 
 
 class Lockstep(AgentCore):
+    __slots__ = ("_evidence", "_frames", "_is_held_back", "_only_listen", "_only_speak", "_resend_gap_s", "_said", "_tick_s", "_window")  # fmt: skip
+
     def __init__(self, spec: Spawn) -> None:
         super().__init__(spec)
         self._window, self._tick_s = spec.timing.window_rounds, spec.timing.tick_s
         self._only_listen = [peer for peer in self.peers.values() if not peer.speaks]
         self._only_speak = tuple(peer.name for peer in self.peers.values() if not peer.listens)
         early = EARLY_BYTES // (self._payload_bytes + 256) // max(1, len(self._speakers))
-        self._most_early = max(2 * self._window + 2, early)
+        for peer in self._speakers:
+            peer.rounds_held = max(2 * self._window + 2, early)
         self._said: dict[int, Speech] = {}
-        self._missing: list[Peer] = []
-        self._awaited: Peer | None = None
+        self._evidence: Array | None = None  # of the round in progress, once its message is out
+        self._frames: list[Frame] = []  # those that it has so far, in the speakers' order
+        self._is_held_back = bool(self._tick_s or self._only_listen)
         self._resend_gap_s = inf
         self._voice.oldest = self.round
 
-    def _hear(self, peer: Peer, frame: Frame, now_s: float) -> None:
-        _, _, _, _, round_, oldest, _, _, payload = frame
-        if round_ > peer.round:
-            peer.round = round_
-        if oldest > peer.oldest:
-            peer.oldest = oldest
-        if payload is not None and (0 <= round_ - self.round < self._most_early) and peer.speaks:
-            peer.frames[round_] = frame
-        if peer is self._awaited:
-            self._advance(now_s)
-
     def _advance(self, now_s: float) -> None:
+        speakers, frames, burst_end = self._speakers, self._frames, self.round + BURST_ROUNDS
         self._awaited = None
-        for _ in range(BURST_ROUNDS):
-            if self.phase != "running":
-                return
+        while self.phase == "running":
             round_, evidence = self.round, self._evidence
-            if evidence is None and (evidence := self._begin_round(now_s)) is None:
-                return
-            missing = self._missing
-            while missing:
-                peer = missing[-1]
-                if not (round_ in peer.frames or peer.silent or round_ < peer.oldest):
+            if evidence is None:
+                if round_ >= burst_end:
+                    return self._wake_at(now_s, now_s)
+                if self._is_held_back and self._must_wait(now_s):
+                    return None
+                evidence = self._evidence = self._feed.evidence(round_)
+                if evidence is None:
+                    return None
+                if not self._own:  # else it went out before a crash, and the checkpoint holds it
+                    if self._said.pop(round_ - self._window - 1, None) is not None:
+                        self._voice.oldest = round_ - self._window
+                    self._said[round_] = self._speak(evidence, now_s)
+                    if self._only_speak or not self._voice.plain:
+                        self._follow_up(now_s)
+            while len(frames) < len(speakers):
+                peer = speakers[len(frames)]
+                frame = peer.frames.pop(round_, SILENT)
+                if frame is SILENT and not peer.silent and round_ >= peer.oldest:
                     self._awaited = peer
-                    return
-                missing.pop()
-            self._fuse(evidence, [peer.frames.pop(round_, SILENT) for peer in self._speakers], now_s)
-        self._wake_at(now_s, now_s)
+                    return None
+                frames.append(frame)
+            self._fuse(evidence, frames, now_s)
+            self._evidence = None
+            frames.clear()
+        return None
 
-    def _begin_round(self, now_s: float) -> Any:
-        """Send this round's message if nothing holds it back, and return the round's evidence."""
-        round_, voice = self.round, self._voice
-        if now_s < round_ * self._tick_s:
-            return self._wake_at(round_ * self._tick_s, now_s)
-        for peer in self._only_listen:
-            if round_ - peer.round > self._window and not peer.silent:
-                self._awaited = peer
-                return None
-        evidence = self._feed.evidence(round_)
-        if evidence is None:
-            return None
-        self._missing = self._speakers.copy()
-        if self._own:  # it was sent before a crash, and the checkpoint holds it
-            self.rule.round, self._evidence = round_, evidence
-            return evidence
-        if self._said.pop(round_ - self._window - 1, None) is not None:
-            voice.oldest = round_ - self._window
-        self._said[round_] = self._speak(evidence, now_s)
-        self.unsaved |= self._always_save
-        if self._only_speak and round_ % min(ACKNOWLEDGE_EVERY, self._window) == 0:
-            voice.say(self._only_speak, 0, None, round_, now_s)
-        if not voice.plain and voice.faults.may_lose():
+    def _must_wait(self, now_s: float) -> bool:
+        """For the round's tick, or for a listener that has fallen a whole window behind."""
+        if now_s < self.round * self._tick_s:
+            self._wake_at(self.round * self._tick_s, now_s)
+            return True
+        behind = (peer for peer in self._only_listen if self.round - peer.round > self._window and not peer.silent)
+        self._awaited = next(behind, None)
+        return self._awaited is not None
+
+    def _follow_up(self, now_s: float) -> None:
+        """Acknowledge those who hear no beliefs from this agent, and prepare to resend if messages may be lost."""
+        voice = self._voice
+        if self._only_speak and self.round % ACKNOWLEDGE_EVERY == 0:
+            voice.say(self._only_speak, 0, None, self.round, now_s)
+        if voice.faults.may_lose():
             self._resend_gap_s = self.spec.timing.resend_s + 2 * voice.faults.longest_delay_s()
             self._wake_s = inf
             self._wake_at(now_s + self._resend_gap_s, now_s)
-        return evidence
 
     def _wake_at(self, time_s: float, now_s: float) -> None:
         self._wake_s = min(self._wake_s, time_s)
@@ -108,7 +106,7 @@ class Lockstep(AgentCore):
         """Send again what these neighbours may lack, or else only that the agent is alive."""
         voice = self._voice
         ready = {peer.name: peer for peer in peers if not voice.faults.is_busy(peer.name, now_s)}
-        up_to_date = set()
+        up_to_date: set[str] = set()
         for round_, speech in self._said.items():
             for names, degree, payload in speech:
                 lacking = [name for name in names if name in ready and ready[name].round <= round_]

@@ -6,24 +6,25 @@ from beliefwire.agent.rules import Heard
 from beliefwire.agent.weights import SMALLEST_WEIGHT, arc_weights, own_weights
 from beliefwire.protocol.messages import DEGREE, PAYLOAD, Frame, Neighbour, Spawn
 
-FLOAT = np.dtype("<f8")
-
 # A frame's degree is 0 when its link is off in that round. These two stand in for frames that never came.
 SILENT: Frame = (0, 0, "", 0, 0, 0, -1, 0.0, None)
 NOT_YET_HEARD: Frame = (0, 0, "", 0, 0, 0, -2, 0.0, None)
 
 
 class Peer:
-    __slots__ = ("frames", "incarnation", "latest", "listens", "name", "oldest", "quiet_s", "round", "silent", "speaks")
+    __slots__ = ("first_round", "frames", "incarnation", "latest", "listens", "name", "oldest", "payload_bytes", "quiet_s", "round", "rounds_held", "silent", "speaks")  # fmt: skip
 
-    def __init__(self, neighbour: Neighbour) -> None:
+    def __init__(self, neighbour: Neighbour, payload_bytes: int) -> None:
         self.name, self.speaks, self.listens = neighbour.name, neighbour.speaks, neighbour.listens
+        self.payload_bytes = payload_bytes if neighbour.speaks else 0
+        self.first_round = neighbour.first_round
         self.incarnation = 0
         self.round = neighbour.first_round  # the latest that it is known to have begun
         self.oldest = neighbour.first_round  # it cannot send rounds before this
         self.quiet_s = 0.0
         self.silent = neighbour.absent
-        self.frames: dict[int, Frame] = {}  # lockstep: by round
+        self.frames: dict[int, Frame] = {}  # lockstep: by round, from the agent's own to `rounds_held` after it
+        self.rounds_held = 0
         self.latest = NOT_YET_HEARD  # free-running
 
 
@@ -33,7 +34,8 @@ class Ear:
     def __init__(self, spec: Spawn, width: int) -> None:
         self._scheme, self._own_given = spec.weights, np.array([spec.own_weight])
         self._given = np.array([neighbour.weight for neighbour in spec.neighbours if neighbour.speaks])
-        self._shape = (1 + len(self._given), width)
+        self._messages = np.zeros((1 + len(self._given), width), "<f8")
+        self._bytes = self._messages.data.cast("B")
         self._degrees: list[int] | None = None
 
     def hear(self, own: bytes, frames: list[Frame]) -> Heard:
@@ -43,9 +45,8 @@ class Ear:
             degrees.append(frame[DEGREE])
         if degrees != self._degrees:
             self._degrees, self._heard = degrees, self._weigh(degrees)
-        heard = self._heard
-        heard.messages = np.ndarray(self._shape, FLOAT, b"".join(rows))
-        return heard
+        self._bytes[:] = b"".join(rows)
+        return self._heard
 
     def _weigh(self, told: list[int]) -> Heard:
         degrees = np.array(told, dtype=float)
@@ -55,9 +56,9 @@ class Ear:
         weights[linked] = arc_weights(
             self._scheme, listeners[linked], degrees[linked], self._given[linked], self._own_given
         )
-        matrix = np.full((1, self._shape[0]), SMALLEST_WEIGHT)
+        matrix = np.full((1, len(self._messages)), SMALLEST_WEIGHT)
         matrix[0, 1 + present] = weights[present]
         matrix[:, 0] = own_weights(listeners[present], weights[present], 1)
         heard = Heard(matrix, listeners[present], 1 + present, weights[present])
-        heard.silent = degrees == SILENT[DEGREE]
+        heard.messages, heard.silent = self._messages, degrees == SILENT[DEGREE]
         return heard

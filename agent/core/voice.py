@@ -1,14 +1,16 @@
 """An agent's outgoing side: who is told what, and the faults that frames meet on the way."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.weights import links_on
 from beliefwire.protocol.faults import Faults
-from beliefwire.protocol.messages import PAYLOAD, VERSION, Frame, Spawn
+from beliefwire.protocol.messages import VERSION, Frame, Spawn
 
 # One round's message, as (listeners, degree, payload) for each group of listeners who get the same.
-Speech = list[tuple[tuple[str, ...], int, bytes]]
+Speech = Sequence[tuple[tuple[str, ...], int, bytes]]
 
 
 class Voice:
@@ -18,6 +20,8 @@ class Voice:
         self._keys = np.array([neighbour.link_key for neighbour in listening], dtype=np.uint64)
         self._on = [True] * len(listening)
         self.listeners = tuple(neighbour.name for neighbour in listening)
+        self.degree = len(listening)
+        self._run, self._name, self._incarnation = spec.run, spec.agent, spec.incarnation
         self.faults = Faults(spec.seed, spec.agent, spec.incarnation, spec.faults)
         self.plain = not spec.faults and not per_neighbour and spec.link_uptime == 1
         self.outbox: list[tuple[tuple[str, ...], Frame]] = []
@@ -37,7 +41,7 @@ class Voice:
                 message = message.copy()
                 message[:, : len(false_belief)] = false_belief
         degree = sum(self._on)
-        speech: Speech = []
+        speech: list[tuple[tuple[str, ...], int, bytes]] = []
         if self._per_neighbour:
             rows = zip(self.listeners, self._on, message, strict=True)
             speech += [((name,), degree, row.tobytes()) for name, on, row in rows if on]
@@ -49,12 +53,11 @@ class Voice:
         return speech
 
     def say(self, names: tuple[str, ...], degree: int, payload: bytes | None, round_: int, now_s: float) -> None:
-        spec = self._spec
-        frame = (VERSION, spec.run, spec.agent, spec.incarnation, round_, self.oldest, degree, now_s, payload)
-        if frame[PAYLOAD]:
+        frame = (VERSION, self._run, self._name, self._incarnation, round_, self.oldest, degree, now_s, payload)
+        if payload:
             self.sent += len(names)
-        if self.faults.open:
-            names = tuple(name for name in names for _ in range(self.faults.transmit(name, frame, now_s)))
+        if not self.plain:
+            names = self.faults.transmit(names, frame, now_s)
         self.outbox.append((names, frame))
 
     def release_delayed(self, now_s: float) -> None:

@@ -1,6 +1,7 @@
 """Catches a user's rule at the moment that it returns something that is no belief."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def checked_steps(rule: Rule, may_rule_out: bool) -> tuple[Send, Update]:
         valid = result < np.inf if may_rule_out else np.isfinite(result)
         if not valid.all():
             raise refusal("NaN or infinity", 0 if rule.per_neighbour else int(valid.all(axis=1).argmin()))
-        return result.astype(float)  # a copy, since it may be a view of a buffer that is used again
+        return result.astype(float)
 
     def send(belief: Array, evidence: Array) -> Array:
         rows = None if rule.per_neighbour else len(belief)
@@ -49,6 +50,8 @@ def checked_steps(rule: Rule, may_rule_out: bool) -> tuple[Send, Update]:
         return message
 
     def update(belief: Array, evidence: Array, heard: Heard) -> Array:
+        heard = copy(heard)
+        heard.messages = heard.messages.copy()  # an agent reuses this buffer, and the rule may keep a part of it
         return check(rule.update, rule.update(belief, evidence, heard), *belief.shape)
 
     return send, update
