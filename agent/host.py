@@ -20,7 +20,7 @@ import zmq
 from beliefwire.agent.links import Place
 from beliefwire.protocol import messages as m
 from beliefwire.protocol import sockets
-from beliefwire.protocol.codec import Malformed, decode_control, encode
+from beliefwire.protocol.codec import Malformed, decode_control, encode, pack
 from beliefwire.protocol.pump import Pump
 
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -86,9 +86,9 @@ class Host:
     def handle(self, command: m.Command) -> None:
         if isinstance(command, m.Spawn):
             self._alive[command.agent] = command.incarnation
-            self._ask_nursery(command, self._place(command))
+            self._ask_nursery([command.agent, command.incarnation, encode(command), self._place(command)])
         elif isinstance(command, m.Signal):
-            self._ask_nursery(command, None)
+            self._ask_nursery([command.agent, 0, command.name, None])
         elif link := self._to_agents.get(command.agent):
             if isinstance(command, m.Start):
                 # One epoch for the host: the earliest estimate is the one that was least delayed on its way here.
@@ -97,9 +97,9 @@ class Host:
                 command = command._replace(epoch_s=self._epoch_s)
             link.send(encode(command))
 
-    def _ask_nursery(self, command: m.Command, place: Place | None) -> None:
+    def _ask_nursery(self, request: list[object]) -> None:
         if not self.watcher.done():
-            self._to_nursery.write(msgpack.packb([encode(command), place]))
+            self._to_nursery.write(pack(request))
 
     def _place(self, spec: m.Spawn) -> Place:
         slot = self._slots[spec.agent]

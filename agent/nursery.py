@@ -13,15 +13,17 @@ import socket
 import sys
 import traceback
 from contextlib import suppress
+from typing import Any
 
 import msgpack
+import numpy as np
 
-from beliefwire.agent.beliefs import FAMILIES, build_belief
+from beliefwire.agent.beliefs import build_belief
 from beliefwire.agent.links import Place
 from beliefwire.agent.process import run_agent
 from beliefwire.agent.rules import RULES, find_rule
-from beliefwire.protocol.codec import decode_control, encode
-from beliefwire.protocol.messages import Exited, Signal, Spawn
+from beliefwire.protocol.codec import decode, encode
+from beliefwire.protocol.messages import Exited, Spawn
 
 
 class Nursery:
@@ -46,12 +48,11 @@ class Nursery:
                 if not (data := self._host.recv(1 << 14)):
                     return
                 requests.feed(data)
-                for request, place in requests:
-                    message = decode_control(request)
-                    if isinstance(message, Spawn):
-                        self._fork(message, Place(*place))
-                    elif isinstance(message, Signal) and message.agent in self._pids:
-                        os.kill(self._pids[message.agent], signal.Signals[message.name])
+                for agent, incarnation, order, place in requests:
+                    if place:
+                        self._fork(agent, incarnation, order, place)
+                    elif agent in self._pids:
+                        os.kill(self._pids[agent], signal.Signals[order])
 
     def kill_all(self) -> None:
         for pid in self._children:
@@ -71,38 +72,50 @@ class Nursery:
         with suppress(Exception):
             if spec.rule not in RULES:
                 find_rule(spec.rule)
-            if spec.model.family not in FAMILIES:
-                build_belief(spec.model)
+            belief = build_belief(spec.model)
+            belief.evidence(np.ones((2, 1, belief.likelihood.width)))
         gc.collect()
+        self._ballast = _fill_heap_holes()
         gc.freeze()  # or each agent's collector would write to, and so copy, every shared page
         self._preloaded = True
 
-    def _fork(self, spec: Spawn, place: Place) -> None:
+    def _fork(self, agent: str, incarnation: int, spawn: bytes, place: list[Any]) -> None:
+        """Only the child decodes its spec: each page that this process writes to is one more that is not shared."""
         if not self._preloaded:
-            self._preload(spec)
+            self._preload(decode(spawn))
         if pid := os.fork():
-            self._children[pid] = (spec.agent, spec.incarnation)
-            self._pids[spec.agent] = pid
+            self._children[pid] = (agent, incarnation)
+            self._pids[agent] = pid
             return
         try:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             for descriptor in (self._host.detach(), *self._wakeups):
                 os.close(descriptor)
-            _settle(spec, place)
-            run_agent(spec, place)
+            spec, settled = decode(spawn), Place(*place)
+            _settle(spec, settled)
+            run_agent(spec, settled)
         except Exception:
             traceback.print_exc()
         finally:
             os._exit(1)
 
 
+def _fill_heap_holes() -> list[object]:
+    """Imports leave the heap full of small holes, and an agent would copy a whole shared page to use each one.
+
+    With them filled, its objects lie together on pages of its own, which saves memory and cache misses alike.
+    """
+    ballast: list[object] = [[object(), number * 1.5] for number in range(8000)]
+    for size in [*range(1, 480, 16), 520, 1000, 4000]:
+        ballast += [bytes(size + 1) for _ in range(400_000 // (size + 48))]
+    return ballast
+
+
 def _settle(spec: Spawn, place: Place) -> None:
-    if sys.platform == "linux":
-        with suppress(OSError):  # both only make it faster, and some sandboxes forbid them
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-            if place.core is not None:
-                os.sched_setaffinity(0, [place.core])
+    if sys.platform == "linux" and place.core is not None:
+        with suppress(OSError):  # some sandboxes forbid it
+            os.sched_setaffinity(0, [place.core])
     if place.log_path:
         log = os.open(place.log_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
         os.write(log, f"agent {spec.agent!r}, incarnation {spec.incarnation}, pid {os.getpid()}\n".encode())

@@ -6,10 +6,10 @@ and an asyncio loop would add to both.
 
 import os
 import signal
+import sys
 import traceback
 from contextlib import suppress
 from math import ceil, inf
-from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
@@ -31,10 +31,12 @@ _DONTWAIT = int(zmq.DONTWAIT)
 def run_agent(spec: m.Spawn, place: Place) -> None:
     """Live until killed, or until the host is gone."""
     parent = os.getppid()
+    _schedule_as_batch(True)
     links = Links(spec, place)
+    _schedule_as_batch(False)
     core = None
     try:
-        checkpoints = Checkpoints(Path(place.checkpoint_stem), spec.run)
+        checkpoints = Checkpoints(place.checkpoint_stem, spec.run)
         core = create_core(spec, checkpoints.latest() if spec.restart else None)
         links.tell_host(m.Listening(spec.agent, spec.incarnation, os.getpid(), place.inbox_address, links.port))
         _Driver(core, links, checkpoints, parent).run()
@@ -44,6 +46,14 @@ def run_agent(spec: m.Spawn, place: Place) -> None:
         links.tell_host(core.blame(error) if core else at_start)
         while os.getppid() == parent:
             sleep(LONGEST_WAIT_S)
+
+
+def _schedule_as_batch(batch: bool) -> None:
+    """ZeroMQ's I/O thread inherits SCHED_BATCH, so it does not preempt a sender. The agent then runs as soon as that
+    thread has a message for it, while the process's pages are still in the processor's caches."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # some sandboxes forbid it
+            os.sched_setscheduler(0, os.SCHED_BATCH if batch else os.SCHED_OTHER, os.sched_param(0))
 
 
 class _Driver:

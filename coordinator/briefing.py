@@ -21,6 +21,7 @@ class Briefing:
     plan: Plan
     run: int
     on_real_clock: bool
+    watched: bool = False  # live, so that reports should come often
     keys: list[tuple[bytes, bytes]] = field(default_factory=list)  # public and secret, if any link is over TCP
 
     def __post_init__(self) -> None:
@@ -33,9 +34,9 @@ class Briefing:
             free=plan.free,
             tick_s=0.0,
             patience_s=patience_s,
-            heartbeat_s=max(min(patience_s / 20, 1.0), 8 * round_s),
+            heartbeat_s=max(min(max(patience_s / 20, 20 * round_s), 1.5), 3 * round_s),
             resend_s=max(SHORTEST_RESEND_S, round_s),
-            report_s=max(0.4, plan.network.size / 600),
+            report_s=max(0.4, plan.network.size / (1000 if self.watched else 250)),
             window_rounds=16 if plan.network.directed else 2,
         )
 

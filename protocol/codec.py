@@ -15,7 +15,6 @@ MAX_MESSAGE_BYTES = 64 << 20
 FRAME_OVERHEAD_BYTES = 48  # about what a frame adds to its payload
 
 pack = Packer(buf_size=1024).pack  # msgpack.packb would map a large new buffer for every message
-_KINDS = {kind.__name__: kind for kind in get_args(Message)}
 
 
 class Malformed(ValueError):
@@ -38,7 +37,7 @@ def decode(data: bytes) -> Any:
     try:
         item = unpackb(data)
         if len(item) == 3 and item[0] == VERSION:
-            return reader(_KINDS[item[1]])(item[2])
+            return _READERS[item[1]](item[2])
         version, run, sender, incarnation, round_, oldest, degree, sent_s, payload = item
     except (ValueError, TypeError, KeyError, UnpackException) as error:
         raise Malformed(str(error)) from error
@@ -101,3 +100,6 @@ def _of_type(value: Any, expected: type) -> Any:
     if type(value) is not expected:
         raise Malformed(f"expected {expected.__name__}, got {type(value).__name__}")
     return value
+
+
+_READERS = {kind.__name__: reader(kind) for kind in get_args(Message)}

@@ -23,7 +23,7 @@ from beliefwire.agent.rules.checked import checked_steps
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.codec import MAX_PAYLOAD_BYTES, holds_numbers
 
-IDLE_REPORTS = 6  # with nothing new, an agent skips this many reports, and then shows that it is alive
+IDLE_REPORT_S = 2.0  # with nothing new, an agent still shows this often that it is alive
 
 
 class AgentCore(ABC):
@@ -124,6 +124,7 @@ class AgentCore(ABC):
                 self._start(now_s)
             case m.Observations():
                 self._feed.add(message.first_round, message.values)
+                self._feed.evidence(self.round)  # so that the first chunk is ready before the start
             case m.Connect() if self.phase != "starting":
                 self._remind([self.peers[name] for name in message.addresses], now_s)
             case m.Refetch() if self.round <= self.spec.rounds:
@@ -159,7 +160,7 @@ class AgentCore(ABC):
             self._report_s = now_s + self.spec.timing.report_s
             if (
                 self.round != self._round_at_report
-                or now_s > self._reported_s + IDLE_REPORTS * self.spec.timing.report_s
+                or now_s > self._reported_s + IDLE_REPORT_S
             ):
                 self._report(now_s)
         self._arm(now_s)
@@ -301,7 +302,7 @@ class AgentCore(ABC):
             return
         urgent_s = self._wake_s if self._voice.plain else min(self._wake_s, self._voice.faults.deadline(now_s))
         self.deadline = min(self._heartbeat_s, self._report_s, urgent_s)
-        slack_s = min(self.spec.timing.heartbeat_s, self.spec.timing.report_s) / 4
+        slack_s = min(self.spec.timing.heartbeat_s, self.spec.timing.report_s) / 3
         self.slack_s = slack_s if self.deadline + slack_s < urgent_s else 0.0
 
     # Reports and checkpoints

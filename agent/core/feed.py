@@ -39,7 +39,7 @@ class Feed:
 
     def evidence(self, round_: int) -> Array | None:
         """The round's evidence, or None until its observation has arrived."""
-        if round_ >= self._end:
+        while round_ >= self._end:
             if not len(self._raw):
                 return None
             rounds = min(self._chunk_rounds, max(64, len(self._raw) - 64))

@@ -69,7 +69,7 @@ async def coordinate(recorder: Recorder, watcher: Watcher, hosts: Hosts) -> Outc
     plan = recorder.plan
     over_tcp = hosts.is_remote or plan.scenario.timing.transport == "tcp"
     keys = [zmq.curve_keypair() for _ in plan.network.names] if over_tcp else []
-    briefing = Briefing(plan, secrets.randbits(31), on_real_clock=True, keys=keys)
+    briefing = Briefing(plan, secrets.randbits(31), on_real_clock=True, watched=watcher.steers, keys=keys)
     core = Coordinator(briefing, hosts.locate, may_restart_anyone=hosts.is_remote or watcher.steers)
     news = asyncio.Event()
     errors: list[Exception] = []
