@@ -12,7 +12,7 @@ Mask = NDArray[np.bool_]
 
 def columns(*parts: Any) -> Array:
     """Broadcast the parts against each other, and stack them on a new last axis."""
-    stacked = np.empty((*np.broadcast_shapes(*map(np.shape, parts)), len(parts)))
+    stacked = np.empty((*np.broadcast(*parts).shape, len(parts)))
     for index, part in enumerate(parts):
         stacked[..., index] = part
     return stacked

@@ -120,7 +120,7 @@ class Host:
         with suppress(Malformed):
             notice = decode_control(frames[0].bytes)
             if isinstance(notice, m.Listening) and self._alive.get(notice.agent) == notice.incarnation:
-                link = sockets.new_socket(self._context, zmq.PUSH, sndhwm=0)
+                link = sockets.new_socket(self._context, zmq.PUSH, {zmq.SNDHWM: 0})
                 self._to_agents[notice.agent] = sockets.connect(link, notice.local_address)
             if isinstance(notice, m.Notice):
                 self._notify(notice)

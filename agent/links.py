@@ -27,11 +27,11 @@ class Links:
         self._secret = spec.secret_key
         self._keys = {neighbour.name: neighbour.public_key for neighbour in spec.neighbours}
         self._context = sockets.new_context(2 * len(spec.neighbours))
-        self._to_host = sockets.connect(sockets.new_socket(self._context, zmq.PUSH, sndhwm=0), place.host_address)
+        self._to_host = sockets.connect(sockets.new_socket(self._context, zmq.PUSH, {zmq.SNDHWM: 0}), place.host_address)
         self._out: dict[str, sockets.Socket] = {}
         self.senders: dict[str, Callable[..., Any]] = {}
         limit = MAX_PAYLOAD_BYTES + 100 * FRAME_OVERHEAD_BYTES
-        self.inbox = sockets.new_socket(self._context, zmq.PULL, maxmsgsize=limit)
+        self.inbox = sockets.new_socket(self._context, zmq.PULL, {zmq.MAXMSGSIZE: limit})
         if place.interface:
             sockets.admit(self._context, {key: name for name, key in self._keys.items()})
             sockets.require_admission(self.inbox)
@@ -45,7 +45,7 @@ class Links:
         """Open the link to a neighbour, in place of any to its earlier incarnation or address."""
         if name in self._out:
             self._out[name].close()
-        link = sockets.new_socket(self._context, zmq.PUSH, immediate=int(not queue_until_up))
+        link = sockets.new_socket(self._context, zmq.PUSH, {zmq.IMMEDIATE: int(not queue_until_up)})
         self._out[name] = sockets.connect(link, address, self._secret, self._keys[name])
         self.senders[name] = super(zmq.Socket, link).send  # the compiled method, without its Python wrapper
         return link

@@ -20,7 +20,7 @@ import numpy as np
 
 from beliefwire.agent.beliefs import build_belief
 from beliefwire.agent.links import Place
-from beliefwire.agent.process import run_agent
+from beliefwire.agent.process import note_resumption, run_agent
 from beliefwire.agent.rules import RULES, find_rule
 from beliefwire.protocol.codec import decode, encode
 from beliefwire.protocol.messages import Exited, Spawn
@@ -38,6 +38,7 @@ class Nursery:
         os.set_blocking(self._wakeups[1], False)
         signal.set_wakeup_fd(self._wakeups[1], warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGCONT, note_resumption)  # for the agents to inherit
         requests = msgpack.Unpacker(read_size=1 << 14)
         while True:
             readable, _, _ = select.select([self._host, self._wakeups[0]], [], [])
@@ -89,7 +90,6 @@ class Nursery:
             return
         try:
             signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
             for descriptor in (self._host.detach(), *self._wakeups):
                 os.close(descriptor)
             spec, settled = decode(spawn), Place(*place)
@@ -126,7 +126,6 @@ def _settle(spec: Spawn, place: Place) -> None:
 
 def main(descriptor: int, private_folder: str) -> None:
     nursery = Nursery(socket.socket(fileno=descriptor))
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:
         with suppress(ConnectionError):
             nursery.serve()

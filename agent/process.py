@@ -5,7 +5,6 @@ and an asyncio loop would add to both.
 """
 
 import os
-import signal
 import sys
 import traceback
 from contextlib import suppress
@@ -26,6 +25,12 @@ from beliefwire.protocol.sockets import LOCAL_USER
 LONGEST_WAIT_S = 2.0  # between looks at whether the host is still there
 ROUNDING_S = 0.0005  # ZeroMQ counts whole milliseconds, so a timeout this much too long is left alone
 _DONTWAIT = int(zmq.DONTWAIT)
+_resumptions: list[int] = []
+
+
+def note_resumption(number: int, _: object) -> None:
+    """The handler of SIGCONT."""
+    _resumptions.append(number)
 
 
 def run_agent(spec: m.Spawn, place: Place) -> None:
@@ -66,7 +71,6 @@ class _Driver:
         self._speaker = LOCAL_USER  # who sent the last message, going by its key
         self._saves_always = core.spec.checkpoints == "always"
         self._connecting: list[Any] = []
-        signal.signal(signal.SIGCONT, lambda *_: setattr(core, "was_stopped", True))
 
     def run(self) -> None:
         self._core.prefetch()
@@ -174,7 +178,8 @@ class _Driver:
             for _ in range(64 + 4 * len(core.peers)):
                 self._read()
         if (now_s := monotonic() - self._epoch_s) >= core.deadline:
-            core.on_timer(now_s)
+            core.on_timer(now_s, was_paused=bool(_resumptions))
+            _resumptions.clear()
         self._exit_if_orphaned()
 
     def _act(self) -> None:

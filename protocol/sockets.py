@@ -30,20 +30,19 @@ def raise_descriptor_limit() -> int:
 def new_context(sockets: int) -> Context:
     context: Context = zmq.Context()
     context.set(zmq.MAX_SOCKETS, min(sockets + 16, int(context.get(zmq.SOCKET_LIMIT))))
-    context.setsockopt(zmq.LINGER, 0)
     return context
 
 
-def new_socket(context: Context, kind: int, **options: int) -> Socket:
+def new_socket(context: Context, kind: int, options: Mapping[int, int] = {}) -> Socket:
     socket = context.socket(kind)
-    for name, value in {"maxmsgsize": MAX_MESSAGE_BYTES, "backlog": 4096, **options}.items():
-        setattr(socket, name, value)
+    for option, value in {zmq.LINGER: 0, zmq.MAXMSGSIZE: MAX_MESSAGE_BYTES, zmq.BACKLOG: 4096, **options}.items():
+        socket.set(option, value)
     return socket
 
 
 def admit(context: Context, users: Mapping[bytes, str]) -> None:
     """Let only these public keys into the context's servers. Their messages then carry the name as User-Id."""
-    handler = context.socket(zmq.REP)
+    handler = new_socket(context, zmq.REP)
     handler.bind("inproc://zeromq.zap.01")
 
     def answer() -> None:

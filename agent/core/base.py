@@ -27,7 +27,7 @@ IDLE_REPORT_S = 2.0  # with nothing new, an agent still shows this often that it
 
 
 class AgentCore(ABC):
-    __slots__ = ("_awaited", "_changed_s", "_delay_s", "_delivered", "_ear", "_feed", "_halts", "_heartbeat_s", "_journal", "_late_s", "_latest_s", "_marks", "_may_rule_out", "_milestone", "_observations_lost", "_own", "_payload_bytes", "_record_round", "_records_psi", "_report_s", "_reported_s", "_round_at_heartbeat", "_round_at_report", "_run", "_send", "_speakers", "_stubborn", "_timers", "_update", "_voice", "_wake_s", "belief", "deadline", "notices", "outbox", "peers", "phase", "rejected", "round", "rule", "slack_s", "spec", "was_stopped")  # fmt: skip
+    __slots__ = ("_awaited", "_changed_s", "_delay_s", "_delivered", "_ear", "_feed", "_halts", "_heartbeat_s", "_journal", "_late_s", "_latest_s", "_marks", "_may_rule_out", "_milestone", "_observations_lost", "_own", "_payload_bytes", "_record_round", "_records_psi", "_report_s", "_reported_s", "_round_at_heartbeat", "_round_at_report", "_run", "_send", "_speakers", "_stubborn", "_timers", "_update", "_voice", "_wake_s", "belief", "deadline", "notices", "outbox", "peers", "phase", "rejected", "round", "rule", "slack_s", "spec")  # fmt: skip
 
     def __init__(self, spec: m.Spawn) -> None:
         self.spec = spec
@@ -49,7 +49,6 @@ class AgentCore(ABC):
         self.notices: list[m.Notice] = []
         self.deadline = inf
         self.slack_s = 0.0  # by how much the deadline may be missed at no harm
-        self.was_stopped = False  # set by the driver after SIGCONT, so that a pause does not count as lateness
         self.rejected = 0
 
         self.phase = "starting"
@@ -143,9 +142,8 @@ class AgentCore(ABC):
         self._advance(now_s)
         self._arm(now_s)
 
-    def on_timer(self, now_s: float) -> None:
-        late_s = 0.0 if self.was_stopped else max(0.0, now_s - self.deadline - self.slack_s)
-        self.was_stopped = False
+    def on_timer(self, now_s: float, was_paused: bool = False) -> None:
+        late_s = 0.0 if was_paused else max(0.0, now_s - self.deadline - self.slack_s)
         self._timers += 1
         self._late_s += late_s
         self._latest_s = max(self._latest_s, late_s)

@@ -1,6 +1,7 @@
 """An agent's cursor into its observations, which arrive in batches and turn into evidence a chunk at a time."""
 
 from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Feed:
             rounds = min(self._chunk_rounds, max(64, len(self._raw) - 64))
             values, self._raw = self._raw[:rounds], self._raw[rounds:]
             self._chunk = self._belief.evidence(values)
-            self._counts = np.cumsum([self._counts[-1], *(values[:, 0, 0] == values[:, 0, 0]).tolist()]).tolist()
+            self._counts = [*accumulate(np.isfinite(values[:, 0, 0]).tolist(), initial=self._counts[-1])]
             self._first, self._end = self._end, self._end + len(values)
             self.fetch()
         return self._chunk[round_ - self._first]

@@ -182,7 +182,9 @@ class Simulation:
         elif signal == "SIGSTOP":
             self._frozen[name], self._armed[agent] = (agent, held), -inf
         else:
-            self.awake[name], self._armed[agent], agent.was_stopped = agent, inf, True
+            self.awake[name], self._armed[agent] = agent, inf
             for item in held:
                 agent.receive(item, self.now_s) if type(item) is tuple else self._obey(item)
+            if agent.deadline <= self.now_s:
+                agent.on_timer(self.now_s, was_paused=True)
             self._act(agent)
