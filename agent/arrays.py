@@ -10,6 +10,11 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 
+def all_parts(conditions: Mask) -> Mask:
+    """Whether a condition holds along the whole last axis."""
+    return np.asarray(conditions.all(axis=-1))
+
+
 def columns(*parts: Any) -> Array:
     """Broadcast the parts against each other, and stack them on a new last axis."""
     stacked = np.empty((*np.broadcast(*parts).shape, len(parts)))

@@ -27,7 +27,9 @@ class Links:
         self._secret = spec.secret_key
         self._keys = {neighbour.name: neighbour.public_key for neighbour in spec.neighbours}
         self._context = sockets.new_context(2 * len(spec.neighbours))
-        self._to_host = sockets.connect(sockets.new_socket(self._context, zmq.PUSH, {zmq.SNDHWM: 0}), place.host_address)
+        self._to_host = sockets.connect(
+            sockets.new_socket(self._context, zmq.PUSH, {zmq.SNDHWM: 0}), place.host_address
+        )
         self._out: dict[str, sockets.Socket] = {}
         self.senders: dict[str, Callable[..., Any]] = {}
         limit = MAX_PAYLOAD_BYTES + 100 * FRAME_OVERHEAD_BYTES

@@ -41,11 +41,11 @@ class Nursery:
         signal.signal(signal.SIGCONT, note_resumption)  # for the agents to inherit
         requests = msgpack.Unpacker(read_size=1 << 14)
         while True:
-            readable, _, _ = select.select([self._host, self._wakeups[0]], [], [])
+            readable, _, _ = select.select([self._host.fileno(), self._wakeups[0]], [], [])
             if self._wakeups[0] in readable:
                 os.read(self._wakeups[0], 4096)
                 self._reap()
-            if self._host in readable:
+            if self._host.fileno() in readable:
                 if not (data := self._host.recv(1 << 14)):
                     return
                 requests.feed(data)

@@ -25,8 +25,9 @@ def reference_to(thing: Any) -> str:
     """A name for a class or function handed to the Python API: its file if it can be imported, else this process."""
     module = sys.modules.get(thing.__module__)
     file = getattr(module, "__file__", None)
-    if file and thing.__module__ != "__main__" and getattr(module, thing.__qualname__, None) is thing:
-        return f"{file}:{thing.__qualname__}"
+    name = thing.__qualname__
+    if file and thing.__module__ != "__main__" and getattr(module, name, None) is thing:
+        return f"{file}:{name}"
     reference = f"{_IN_MEMORY}{thing.__name__}:{id(thing)}"
     _objects[reference] = thing
     return reference

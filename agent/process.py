@@ -155,7 +155,7 @@ class _Driver:
     def _receive_by_key(self, flags: int = 0) -> Any:
         inbox = self._links.inbox
         frame = inbox.recv(flags, copy=False)
-        self._speaker = frame.get("User-Id")  # type: ignore[arg-type, assignment]
+        self._speaker = frame.get("User-Id")  # type: ignore[assignment]
         if not frame.more:
             return frame.bytes
         while inbox.recv(copy=False).more:

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from beliefwire.coordinator.models import model_of
+from beliefwire.coordinator.models import model_for_agents
 from beliefwire.coordinator.plan import Plan
 from beliefwire.coordinator.recording.sampling import schedule_for
-from beliefwire.coordinator.scenario.fields import seconds
 from beliefwire.protocol.messages import Neighbour, Spawn, Timing
+from beliefwire.protocol.times import seconds
 
 # What one message costs a machine that runs them all. Timers stretch with it, so that a big network is not swamped
 # by its own resends.
@@ -57,7 +57,6 @@ class Briefing:
             )
             for other, (heard, told) in network.neighbours[agent].items()
         ]
-        model = model_of(plan.model, agent)
         prior = plan.prior[agent % len(plan.prior)]
         return Spawn(
             agent=network.names[agent],
@@ -66,10 +65,7 @@ class Briefing:
             seed=plan.seed.number("faults"),
             rounds=plan.rounds,
             first_round=1,
-            model=model._replace(
-                known={name: float(value) for name, value in model.known.items()},
-                options={key: value for key, value in model.options.items() if key != "draw"},
-            ),
+            model=model_for_agents(plan.model, agent),
             prior=prior.tobytes() if np.any(prior) else b"",
             rule=plan.rule_name,
             rule_options=plan.rule_options,

@@ -47,6 +47,7 @@ class Coordinator:
         self._awaited: set[Member] = set()
         self._last_at_work = self.roster[0]
         self._incarnations = 0
+        self._closed = False
         self._watch_s = self._stalled_s = 0.0
 
     @property
@@ -65,9 +66,9 @@ class Coordinator:
 
     def notice(self, notice: m.Notice, clock_s: float) -> None:
         member = self.members.get(notice.agent)
-        if member is None or notice.incarnation != member.incarnation or self.stage == "over":
+        if member is None or notice.incarnation != member.incarnation or self.stage == "over" or self._closed:
             return
-        self._set_time(clock_s)
+        self.set_time(clock_s)
         member.quiet_s = self._stalled_s = 0.0
         match notice:
             case m.Report():
@@ -88,7 +89,7 @@ class Coordinator:
         self._move_on(clock_s)
 
     def on_timer(self, clock_s: float) -> None:
-        self._set_time(clock_s)
+        self.set_time(clock_s)
         if clock_s >= self._watch_s:
             self._watch_s = clock_s + WATCH_S
             self._watch()
@@ -109,6 +110,10 @@ class Coordinator:
                 self._take_exit(member, None)
             if member.state == "lost" and self.stage == "running":
                 self.spawn(member, restart="checkpoint")
+
+    def close(self, clock_s: float) -> None:
+        """The engine is about to stop the agents, whose exits are then no news."""
+        self._closed, self.ended_s = True, self.ended_s or clock_s
 
     def fail(self, reason: str) -> None:
         self.failure, self.stage = self.failure or reason, "over"
@@ -160,7 +165,7 @@ class Coordinator:
 
     # Notices
 
-    def _set_time(self, clock_s: float) -> None:
+    def set_time(self, clock_s: float) -> None:
         self.now_s = 0.0 if self.stage == "starting" else clock_s - self.epoch_s
 
     def _take_address(self, member: Member, listening: m.Listening) -> None:
@@ -168,7 +173,7 @@ class Coordinator:
         if self.stage == "starting":
             self.log("start", member, pid=member.pid)
             self._awaited.discard(member)
-        elif member.state == "starting":
+        elif member.state in ("starting", "lost"):
             member.state = "running"
             fault = {"fault": member.outage.fault} if member.outage else {}
             self.log("restart" if member.restarts else "join", member, pid=member.pid, **fault)

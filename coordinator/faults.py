@@ -14,10 +14,10 @@ from beliefwire.coordinator.network import ArcNames, Network
 from beliefwire.coordinator.observations import Bias
 from beliefwire.coordinator.randomness import Seed
 from beliefwire.coordinator.scenario import faults as schema
-from beliefwire.coordinator.scenario.fields import seconds
 from beliefwire.coordinator.scenario.values import chosen, single, spread
 from beliefwire.protocol.errors import InputError
 from beliefwire.protocol.messages import Fault, Window
+from beliefwire.protocol.times import seconds
 
 _LINK_KEYS = {
     "loss": ("rate", "burst"),

@@ -53,7 +53,7 @@ def generate(options: Graph, n: int, seed: Seed, attempt: int) -> Sketch:
     if "block" in sketch.attributes:
         sketch.attributes = {"community": sketch.attributes["block"]}
     if "pos" in sketch.attributes or kind == "grid":
-        points = np.array(list(sketch.attributes["pos"] if "pos" in sketch.attributes else graph), dtype=float)
+        points = np.array(list(sketch.attributes.get("pos", graph)), dtype=float)
         sketch.attributes = dict(zip("xy", points.T, strict=False))
     return sketch
 

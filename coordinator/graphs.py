@@ -123,8 +123,9 @@ def _settle_components(sketch: Sketch, options: Graph) -> Indices:
     if options.component is None:
         outside = some(repr(sketch.names[agent]) for agent in np.flatnonzero(~largest))
         raise InputError(
-            f"graph.component: the graph is in {len(sizes):,} pieces (components) that cannot hear one another. The largest has "
-            f'{sizes.max():,} of {len(largest):,} agents, and leaves out {outside}. Set component = "largest" or "all".'
+            f"graph.component: the graph is in {len(sizes):,} pieces (components) that cannot hear one another. "
+            f"The largest has {sizes.max():,} of {len(largest):,} agents, and leaves out {outside}. "
+            'Set component = "largest" or "all".'
         )
     sketch.keep_agents(largest)
     sketch.notes.append(f"kept the largest of {len(sizes):,} components: {sizes.max():,} of {len(largest):,} agents")

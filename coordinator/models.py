@@ -183,4 +183,10 @@ def _finite_prior(given: dict[str, Array], size: int) -> Array:
 
 def model_of(model: Model, agents: Any) -> Model:
     """The model with only the constants of one agent, or of an array of agents."""
-    return model._replace(known={name: v[agents] if np.ndim(v) else v for name, v in model.known.items()})
+    return model._replace(known={name: np.asarray(v)[agents] if np.ndim(v) else v for name, v in model.known.items()})
+
+
+def model_for_agents(model: Model, agents: Any) -> Model:
+    """The same, fit to send: with plain numbers, and without the means to draw observations."""
+    known = {name: np.asarray(values).tolist() for name, values in model_of(model, agents).known.items()}
+    return model._replace(known=known, options={key: value for key, value in model.options.items() if key != "draw"})

@@ -68,10 +68,15 @@ class Outages:
         for member in self._involved:
             self._review(member)
 
-    def begin(self, member: Member, outage: Outage) -> None:
-        core, window = self._core, outage.window
+    def add(self, outage: Outage) -> None:
+        member = self._core.roster[outage.agent]
         self._involved[member] = None
-        member.outage = outage
+        member.pending.append(outage)
+        self._review(member)
+
+    def _begin(self, member: Member, outage: Outage) -> None:
+        core, window = self._core, outage.window
+        member.outage, member.away_since_s = outage, core.now_s
         member.back_s = inf if window.seconds is None else core.now_s + window.seconds
         member.back_round = (
             inf if window.rounds is None else (window.at_round or core.furthest_round + 1) + window.rounds
@@ -115,7 +120,7 @@ class Outages:
         if member.state == "running":
             if due := next((outage for outage in member.pending if self._is_due(outage, member)), None):
                 member.pending.remove(due)
-                self.begin(member, due)
+                self._begin(member, due)
             elif member.phase == "halted":
                 member.phase = "running"
                 core.commands.append(m.Release(member.name, member.rounds + 1))

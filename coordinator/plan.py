@@ -3,6 +3,7 @@
 import inspect
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,10 +21,11 @@ from beliefwire.coordinator.network import Network
 from beliefwire.coordinator.observations import Drawn, Source, Truth
 from beliefwire.coordinator.randomness import Seed
 from beliefwire.coordinator.scenario import Scenario, schema
-from beliefwire.coordinator.scenario.fields import lower, seconds
+from beliefwire.coordinator.scenario.fields import lower
 from beliefwire.coordinator.scenario.values import chosen, per_agent, spread
 from beliefwire.protocol.errors import InputError, suggest
 from beliefwire.protocol.messages import Model
+from beliefwire.protocol.times import seconds
 
 if TYPE_CHECKING:
     from beliefwire.coordinator.inputs.readings import Readings
@@ -73,6 +75,11 @@ class Plan:
         """The references to users' own code."""
         names = self.rule_name, self.model.family, self.model.options.get("draw", "")
         return [name for name in names if plugins.split_file(name) or plugins.is_in_memory(name)]
+
+    @property
+    def code_files(self) -> list[Path]:
+        """The users' files that agents need. Observations are drawn by the coordinator alone."""
+        return [place[0] for name in (self.rule_name, self.model.family) if (place := plugins.split_file(name))]
 
     def add_fault(self, fault: Any) -> Effects:
         resolver = FaultResolver(self.network, self.belief, self.seed, self.rounds, self.ticks_s)
@@ -151,13 +158,13 @@ def _network_and_readings(scenario: Scenario, seed: Seed, earlier: Plan | None) 
         return build_network(graph, seed), None
     from beliefwire.coordinator.inputs.readings import read_readings  # it brings in pandas
 
-    outcomes = family_name(scenario.model) in ("bernoulli", "binomial")
+    family = family_name(scenario.model)
     if graph.kind in (None, "karate"):
         network = build_network(graph, seed)
-        return network, read_readings(options, [*network.names, *network.left_out], outcomes)
+        return network, read_readings(options, [*network.names, *network.left_out], family)
     size = generators.size_of(graph)
     numbered = [str(index) for index in range(size or 0)]
-    readings = earlier.readings if earlier and earlier.readings else read_readings(options, numbered, outcomes)
+    readings = earlier.readings if earlier and earlier.readings else read_readings(options, numbered, family)
     names = readings.names or [str(index) for index in range(readings.streams)]
     takes_names = size is None or (len(names) == size and set(names) != set(numbered))
     return build_network(graph, seed, names if takes_names else None), readings

@@ -50,11 +50,11 @@ def replay(
     if values.shape[1] != likelihood.width:
         raise InputError(f"observations.value: the family takes {likelihood.width} column(s), not {values.shape[1]}.")
     if not (valid := likelihood.supports(values)).all():
-        entry = valid.argmin()
+        entry = int(valid.argmin())
         value = ", ".join(f"{part:g}" for part in values[entry])
         raise InputError(
             f"{readings.table.place(int(readings.rows[used[entry]]))}: the value {value} of agent "
-            f"{names[owners[entry]]!r} is outside the support of {model.family}. It must be {likelihood.support}."
+            f"{names[int(owners[entry])]!r} is outside the support of {model.family}. It must be {likelihood.support}."
         )
     if len(idle := np.flatnonzero(np.bincount(owners, minlength=len(names)) == 0)):
         notes.append(f"{len(idle):,} agent(s) have no observations: {some(names[agent] for agent in idle)}")
@@ -89,10 +89,9 @@ def _owners(
             f"{suggest(name, names[:100_000])} To skip it, {remedy}."
         )
     if strangers:
-        notes.append(
-            f"ignored {len(strangers):,} name(s) that are not in the graph: {some(readings.names[s] for s in strangers)}"
-        )
+        skipped = some(readings.names[stream] for stream in strangers)
+        notes.append(f"ignored {len(strangers):,} name(s) that are not in the graph: {skipped}")
     owners = np.array([NOBODY if agent is None or agent >= len(names) else agent for agent in found])
     if (twice := np.bincount(owners[owners != NOBODY], minlength=1) > 1).any():
-        raise InputError(f"{readings.table.origin} has two streams for agent {names[twice.argmax()]!r}.")
+        raise InputError(f"{readings.table.origin} has two streams for agent {names[int(twice.argmax())]!r}.")
     return owners

@@ -39,7 +39,8 @@ class Member:
     ended: set[int] = field(default_factory=set)
     pending: list[Outage] = field(default_factory=list)
     outage: Outage | None = None  # the one in progress
-    back_s: float = 0.0  # when that ends,
+    away_since_s: float = 0.0
+    back_s: float = 0.0  # when it ends,
     back_round: float = 0.0  # or once the network starts this round
 
     @property

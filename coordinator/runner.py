@@ -73,7 +73,7 @@ def execute(
         summary = combine(first, engine_name, replicates, startup_s)
         summary["verdict"] = verdict(summary)
         if directory:
-            with suppress(RunError if summary["status"] == "failed" else ()):  # the first failure is the one to tell
+            with suppress(*[RunError] * (summary["status"] == "failed")):  # the first failure is the one to tell
                 _write_summary(directory, summary)
     return summary, outcome.cause
 

@@ -56,7 +56,7 @@ class Faults:
             self._waiting.remove(fault)
             self.open.append(fault._replace(opened=fault.opened or [now_s, round_]))
             if not fault.opened:
-                events.append({"event": "began", "kind": fault.kind, "fault": fault.id})
+                events.append({"event": "began", "kind": fault.kind, "fault": fault.id, "links": fault.links})
         for fault in list(self.open):
             end_s, end_round = _end(fault)
             if now_s >= end_s or round_ >= end_round or fault.id in (lifted or ()):

@@ -3,6 +3,7 @@
 from typing import Any, Final, NamedTuple
 
 VERSION = 1
+DEFAULT_PORT = 7600
 
 # Between neighbours. A plain tuple, since one is built and read in every round:
 # (version, run, sender, incarnation, round, oldest round still held, degree, time sent, payload)
@@ -195,7 +196,7 @@ class Hello(NamedTuple):
 
     name: str
     release: str
-    index: int | None
+    place: int | None  # among the hosts
     agents: list[str]
     advertise: str
     has_observations: bool

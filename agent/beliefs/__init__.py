@@ -15,7 +15,7 @@ from beliefwire.agent.beliefs.rates import Exponential, GaussianPrecision, Poiss
 from beliefwire.protocol.errors import InputError
 from beliefwire.protocol.messages import Model
 
-__all__ = ["FAMILIES", "Belief", "Conjugate", "Family", "Finite", "Likelihood", "build_belief"]
+__all__ = ["FAMILIES", "Belief", "Conjugate", "Family", "Finite", "Likelihood", "build_belief", "parameter_points"]
 
 FAMILIES: dict[str, Any] = {
     "bernoulli": Bernoulli,
@@ -31,7 +31,7 @@ FAMILIES: dict[str, Any] = {
 
 def build_belief(model: Model) -> Belief:
     """The belief of one agent, or of all at once if the model's constants are arrays."""
-    points = _points(model)
+    points = parameter_points(model)
     if model.family in FAMILIES:
         family = FAMILIES[model.family](model.known, **model.options)
         return Conjugate(family) if points is None else Finite(family, points, model.grid is not None)
@@ -51,7 +51,7 @@ def build_belief(model: Model) -> Belief:
     return Finite(likelihood, points, model.grid is not None)
 
 
-def _points(model: Model) -> Array | None:
+def parameter_points(model: Model) -> Array | None:
     if model.grid is None:
         return None if model.hypotheses is None else np.array(model.hypotheses, dtype=float)
     axes = [np.linspace(low, high, int(count)) for low, high, count in model.grid]

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, Mask, columns
+from beliefwire.agent.arrays import Array, Mask, all_parts, columns
 from beliefwire.agent.beliefs.family import Family, is_count, log, positive, require
 
 
@@ -99,7 +99,7 @@ class Binomial(Multinomial):
         return columns(rng.binomial(self.trials.astype(int), theta[..., 0]))
 
     def supports(self, y: Array) -> Mask:
-        return is_count(self.statistics(y)).all(axis=-1)
+        return all_parts(is_count(self.statistics(y)))
 
     def natural(self, keys: dict[str, Array]) -> Array:
         return super().natural({"alpha": columns(keys["alpha"], keys["beta"])})

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, Mask, weighted_logs
+from beliefwire.agent.arrays import Array, Mask, all_parts, weighted_logs
 
 LARGEST_VALUE = 1e100  # its square, summed over any run, still fits a float64
 
@@ -38,14 +38,14 @@ class Likelihood(ABC):
     def draw(self, rng: "np.random.Generator", theta: Array) -> Array: ...
 
     def supports(self, y: Array) -> Mask:
-        return (np.abs(y) < LARGEST_VALUE).all(axis=-1)
+        return all_parts(np.abs(y) < LARGEST_VALUE)
 
     @property
     def takes_any_number(self) -> bool:
         return self.support == Likelihood.support
 
     def admits(self, theta: Array) -> Mask:
-        return (np.abs(theta) < LARGEST_VALUE).all(axis=-1)
+        return all_parts(np.abs(theta) < LARGEST_VALUE)
 
 
 class Family(Likelihood):

@@ -1,8 +1,8 @@
 """What both timing modes share: one round, liveness, commands, reports and checkpoints.
 
 A driver calls `receive`, `command` or `on_timer`, and then carries out the effects in this order: save `checkpoint()`
-if the agent keeps any, send `outbox` to the neighbours, send `notices` to the host. Errors in a rule or a likelihood propagate
-to the driver. A neighbour's bad frame is counted and dropped.
+if the agent keeps any, send `outbox` to the neighbours, send `notices` to the host. Errors in a rule or a likelihood
+propagate to the driver. A neighbour's bad frame is counted and dropped.
 """
 
 from abc import ABC, abstractmethod
@@ -27,7 +27,14 @@ IDLE_REPORT_S = 2.0  # with nothing new, an agent still shows this often that it
 
 
 class AgentCore(ABC):
-    __slots__ = ("_awaited", "_changed_s", "_delay_s", "_delivered", "_ear", "_feed", "_halts", "_heartbeat_s", "_journal", "_late_s", "_latest_s", "_marks", "_may_rule_out", "_milestone", "_observations_lost", "_own", "_payload_bytes", "_record_round", "_records_psi", "_report_s", "_reported_s", "_round_at_heartbeat", "_round_at_report", "_run", "_send", "_speakers", "_stubborn", "_timers", "_update", "_voice", "_wake_s", "belief", "deadline", "notices", "outbox", "peers", "phase", "rejected", "round", "rule", "slack_s", "spec")  # fmt: skip
+    # Slots, because with a process for each agent most of a round is spent on cache misses.
+    __slots__ = (
+        "_awaited", "_changed_s", "_delay_s", "_delivered", "_ear", "_feed", "_halts", "_heartbeat_s", "_journal",
+        "_late_s", "_latest_s", "_marks", "_may_rule_out", "_milestone", "_observations_lost", "_own",
+        "_payload_bytes", "_record_round", "_records_psi", "_report_s", "_reported_s", "_round_at_heartbeat",
+        "_round_at_report", "_run", "_send", "_speakers", "_stubborn", "_timers", "_update", "_voice", "_wake_s",
+        "belief", "deadline", "notices", "outbox", "peers", "phase", "rejected", "round", "rule", "slack_s", "spec",
+    )  # fmt: skip
 
     def __init__(self, spec: m.Spawn) -> None:
         self.spec = spec
@@ -156,10 +163,7 @@ class AgentCore(ABC):
             self._wake(now_s)
         if now_s >= self._report_s:
             self._report_s = now_s + self.spec.timing.report_s
-            if (
-                self.round != self._round_at_report
-                or now_s > self._reported_s + IDLE_REPORT_S
-            ):
+            if self.round != self._round_at_report or now_s > self._reported_s + IDLE_REPORT_S:
                 self._report(now_s)
         self._arm(now_s)
 
@@ -177,9 +181,8 @@ class AgentCore(ABC):
         rule.round = round_ = self.round
         if voice.plain:
             self._own = payload = self._send(self.belief, evidence).tobytes()
-            speech = ((voice.listeners, voice.degree, payload),)
             voice.say(voice.listeners, voice.degree, payload, round_, now_s)
-            return speech
+            return ((voice.listeners, voice.degree, payload),)
         self._refresh_faults(now_s)
         self._count_listeners()
         message = self._send(self.belief, evidence)

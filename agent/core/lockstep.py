@@ -22,7 +22,10 @@ ACKNOWLEDGE_EVERY = 4
 
 
 class Lockstep(AgentCore):
-    __slots__ = ("_evidence", "_frames", "_is_held_back", "_only_listen", "_only_speak", "_resend_gap_s", "_said", "_tick_s", "_window")  # fmt: skip
+    __slots__ = (
+        "_evidence", "_frames", "_is_held_back", "_only_listen", "_only_speak", "_resend_gap_s", "_said", "_tick_s",
+        "_window",
+    )  # fmt: skip
 
     def __init__(self, spec: Spawn) -> None:
         super().__init__(spec)

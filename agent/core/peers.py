@@ -12,7 +12,10 @@ NOT_YET_HEARD: Frame = (0, 0, "", 0, 0, 0, -2, 0.0, None)
 
 
 class Peer:
-    __slots__ = ("first_round", "frames", "incarnation", "latest", "listens", "name", "oldest", "payload_bytes", "quiet_s", "round", "rounds_held", "silent", "speaks")  # fmt: skip
+    __slots__ = (
+        "first_round", "frames", "incarnation", "latest", "listens", "name", "oldest", "payload_bytes", "quiet_s",
+        "round", "rounds_held", "silent", "speaks",
+    )  # fmt: skip
 
     def __init__(self, neighbour: Neighbour, payload_bytes: int) -> None:
         self.name, self.speaks, self.listens = neighbour.name, neighbour.speaks, neighbour.listens

@@ -30,6 +30,7 @@ NOBODY = -1
 class Exact(Rule):
     graphs = "undirected"
     needs_common_prior = per_neighbour = weighs_equally = settles = True
+    generation: list[float]
 
     def start(self, prior: Array) -> None:
         neighbours = int(self.degree[0, 0])

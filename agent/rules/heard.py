@@ -65,7 +65,7 @@ class Heard:
         return self.own + self.reduce(lambda values, _: values.sum(axis=1), 0.0)
 
     def minimum(self, skip: int = 0) -> Array:
-        """Each column's lowest value among the neighbours once the `skip` lowest are dropped, or +inf if none is left."""
+        """Each column's lowest value among the neighbours, past the `skip` lowest, or +inf if none is left."""
 
         def lowest_left(values: Array, _: Array) -> Array:
             return np.partition(values, skip, axis=1)[:, skip] if values.shape[1] > skip else np.array(np.inf)

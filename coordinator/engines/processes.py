@@ -89,20 +89,18 @@ async def coordinate(recorder: Recorder, watcher: Watcher, hosts: Hosts) -> Outc
         if errors or core.stage == "over" or core.deadline < deadline:
             news.set()
 
-    async with hosts.open(notify, watcher):
-        if not watcher.interrupted:
-            core.launch(monotonic())
-            dispatch()
-            recorder.prepare()
+    async def steer() -> None:
+        core.launch(monotonic())
+        dispatch()
+        recorder.prepare()
         look_s = 0.0
-        while core.stage != "over" and not watcher.interrupted and not errors:
+        while core.stage != "over" and not watcher.interrupted:
+            if errors:
+                raise errors[0]
             if monotonic() >= look_s:
                 look_s = monotonic() + LOOK_S
                 hosts.tend(core)
-                try:
-                    collect(core, recorder)
-                except RunError as error:
-                    core.fail(str(error))
+                collect(core, recorder)
                 watcher.look(core, recorder)
             if monotonic() >= core.deadline:
                 core.on_timer(monotonic())
@@ -110,10 +108,16 @@ async def coordinate(recorder: Recorder, watcher: Watcher, hosts: Hosts) -> Outc
             news.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(news.wait(), min(look_s, core.deadline) - monotonic())
-        ended_s = core.ended_s or monotonic()
-    if errors and not isinstance(errors[0], RunError):
-        raise errors[0]
-    if errors:
-        core.fail(str(errors[0]))
+        core.close(monotonic())
+
+    try:
+        async with hosts.open(notify, watcher):
+            if not watcher.interrupted:
+                await steer()
+    except RunError as error:
+        core.fail(str(error))
+    except OSError as error:  # a full disk, or a limit that could not be foreseen
+        core.fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
+    ended_s = core.ended_s or monotonic()
     started_s = core.epoch_s or ended_s
     return conclude(core, recorder, started_s, ended_s - started_s)

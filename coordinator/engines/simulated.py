@@ -159,7 +159,7 @@ class Simulation:
     def _spawn(self, spec: m.Spawn) -> None:
         saved = self._checkpoints.get(spec.agent) if spec.restart else None
         try:
-            agent = create_core(spec, saved and checkpoint.load(saved))
+            agent = create_core(spec, checkpoint.load(saved) if saved else None)
         except Exception as error:
             self.error = error
             self._notices.append(
@@ -172,7 +172,7 @@ class Simulation:
         self._act(agent)
 
     def _signal(self, name: str, signal: str) -> None:
-        agent, held = self._frozen.pop(name, None) or (self.awake.pop(name), [])
+        agent, held = self._frozen.pop(name) if name in self._frozen else (self.awake.pop(name), [])
         self._running = agent
         del self._armed[agent]
         if signal == "SIGKILL":

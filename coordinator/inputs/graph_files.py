@@ -33,7 +33,7 @@ def read_graph(options: Graph) -> Sketch:
     if hasattr(options.file, "edges") and not hasattr(options.file, "columns"):
         return _named(sketch_of(options.file), options.names or "id")
     path = Path(options.file if isinstance(options.file, str) else "")
-    form = options.format or _BY_SUFFIX.get(suffix(path))
+    form = options.format or _BY_SUFFIX.get(suffix(path), "")
     if form not in _BY_SUFFIX.values():
         from beliefwire.coordinator.inputs.graph_tables import read_graph_table  # it brings in pandas
 

@@ -99,8 +99,8 @@ def _declared(comments: str) -> bool | None:
 
 def _is_square(table: Table) -> bool:
     """Whether it is a matrix: with the same names along both edges, or all numbers and unlike an edge list."""
-    rows = [table.names] * bool(table.names) + [table.row(row) for row in range(min(len(table), 8))]
-    rows = [row for row in rows if row and sum(map(bool, row)) > 1]
+    rows = [table.names or [], *map(table.row, range(min(len(table), 8)))]
+    rows = [row for row in rows if sum(map(bool, row)) > 1]
     if len(rows) > 2 and len(rows[0]) > 2 and [row[0] for row in rows[1:4]] == rows[0][1:4][: len(rows) - 1]:
         return True
     width = max((len([cell for cell in row if cell]) for row in rows), default=0)

@@ -27,8 +27,9 @@ class Readings:
     rows: Indices  # of the table, for error messages
 
 
-def read_readings(options: Observations, known: Sequence[str], outcomes: bool) -> Readings:
-    """`known` are the graph's names, if it has any yet. With `outcomes`, yes and no are 1 and 0."""
+def read_readings(options: Observations, known: Sequence[str], family: str) -> Readings:
+    """`known` are the graph's names, if it has any yet."""
+    outcomes = family in ("bernoulli", "binomial")  # yes and no are then 1 and 0
     layout = {"long": _long, "columns": _columns, "rows": _rows}[options.layout]
     table, names, agents, rounds, values, rows = layout(options, Matcher(known), outcomes)
     absent = np.isnan(values)

@@ -20,9 +20,9 @@ class Store:
     """Tables in memory, for runs of which only the figures are wanted."""
 
     path: Path | None = None
-    keeps_beliefs = False
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_beliefs: bool = False) -> None:
+        self.keeps_beliefs = keeps_beliefs
         self.batches: dict[str, list[dict[str, Any]]] = defaultdict(list)
 
     def append(self, table: str, columns: dict[str, Any]) -> None:
@@ -39,10 +39,9 @@ class Directory(Store):
     """A table is a folder of Parquet files, one for each flush, which readers take as one."""
 
     path: Path
-    keeps_beliefs = True
 
     def __init__(self, path: Path) -> None:
-        super().__init__()
+        super().__init__(keeps_beliefs=True)
         claim(path)
         self.path, self._parts = path, 0
 

@@ -43,11 +43,11 @@ class Meter:
         labels = community_labels(plan)
         names = [] if labels is None else np.unique(labels).tolist()
         self._communities = {name: labels == name for name in names} if len(names) <= MOST_COMMUNITIES else {}
-        self.centralised: Array | None = None  # the belief, in the latest round measured
+        self.centralised: list[Array] = []  # the beliefs, in the rounds last measured
 
     def measure(self, rounds: Indices, x: Array, estimate: Array, sd: Array) -> Iterator[tuple[Columns, Columns]]:
         """Columns for the network and for its communities, in stretches with the same truth and the same agents."""
-        truth = self._plan.truth
+        truth, self.centralised = self._plan.truth, []
         present = ~np.isnan(x[..., 0]) & self._honest
         epochs = np.searchsorted([first for first, _ in truth.epochs[1:]] if truth else [], rounds, side="right")
         changes = np.flatnonzero((present[1:] != present[:-1]).any(axis=1) | (np.diff(epochs) != 0)) + 1
@@ -66,7 +66,7 @@ class Meter:
         if self._baselines:
             alone_x, central_x = self._baselines.at(rounds)
             alone, (central, central_sd) = belief.estimate(alone_x), belief.read(central_x)
-            self.centralised = central_x[-1]
+            self.centralised += list(central_x)
         target = central if best is None else best.theta[None]
         judged = counted & ~np.isnan(target[..., 0])
         mean = np.stack([_mean(estimate[..., part], counted) for part in range(len(self._parts))], axis=-1)

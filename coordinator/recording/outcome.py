@@ -58,6 +58,7 @@ def conclude(core: Coordinator, recorder: Recorder, started_s: float, run_s: flo
         "rounds": [member.rounds for member in roster],
         "observations": [member.report.observations if member.report else 0 for member in roster],
         "observations_lost": [member.report.observations_lost if member.report else 0 for member in roster],
+        **{key: [int(member.totals()[key]) for member in roster] for key in ("sent", "delivered")},
     }
     timing = {"timer_lateness_mean_s": counts["late_s"] / max(1, counts["timers"]), "timer_lateness_max_s": latest_s}
     return Outcome(status, beliefs, agents, started_s, run_s, counts, timing, failure)

@@ -67,7 +67,7 @@ class Recorder:
         step = max(1, BATCH_VALUES // held[0].snapshots[0].size)
         for rows in held if step == 1 else [Rows(*map(np.concatenate, zip(*held, strict=True)))]:
             for first in range(0, len(rows.rounds), step):
-                self._measure(Rows(*(part[first : first + step] for part in rows)))
+                self._measure(Rows._make(part[first : first + step] for part in rows))
 
     def _measure(self, rows: Rows) -> None:
         belief = self.plan.belief
@@ -80,23 +80,26 @@ class Recorder:
         if stretches[0][1]:
             self.communities = concatenate([communities for _, communities in stretches])
             self._append("communities", self.communities)
-        if self.store.keeps_beliefs:
-            kept = np.isin(rows.rounds, self._kept)[:, None] & ~np.isnan(x[..., 0])
-            if kept.any():
-                self._append("beliefs", self._beliefs(rows, kept, estimate, sd))
-
-    def _beliefs(self, rows: Rows, kept: Any, estimate: Array, sd: Array) -> Columns:
-        belief = self.plan.belief
+        kept_rows = np.isin(rows.rounds, self._kept)
+        kept = kept_rows[:, None] & ~np.isnan(x[..., 0])
+        if not (self.store.keeps_beliefs and kept.any()):
+            return
         which, agents = np.nonzero(kept)
-        x, psi = np.split(rows.snapshots[kept], [belief.size], axis=1)
-        return {
-            "round": rows.rounds[which],
-            "agent": self._names[agents],
-            **by_part("estimate", estimate[kept], belief.likelihood.parts),
-            **by_part("sd", sd[kept], belief.likelihood.parts),
-            **belief.keys(x),
-            **({f"psi_{key}": values for key, values in belief.keys(psi).items()} if psi.size else {}),
-        }
+        psi = rows.snapshots[kept][:, belief.size :]
+        before_fusion = {f"psi_{key}": values for key, values in belief.keys(psi).items()} if psi.size else {}
+        described = self._describe(x[kept], estimate[kept], sd[kept])
+        self._append(
+            "beliefs", {"round": rows.rounds[which], "agent": self._names[agents], **described, **before_fusion}
+        )
+        if self.meter.centralised:
+            central = np.concatenate(self.meter.centralised)[kept_rows]
+            self._append(
+                "centralised", {"round": rows.rounds[kept_rows], **self._describe(central, *belief.read(central))}
+            )
+
+    def _describe(self, x: Array, estimate: Array, sd: Array) -> Columns:
+        parts = self.plan.belief.likelihood.parts
+        return {**by_part("estimate", estimate, parts), **by_part("sd", sd, parts), **self.plan.belief.keys(x)}
 
     def _append(self, table: str, columns: Columns) -> None:
         self.store.append(table, {"replicate": np.full(len(columns["round"]), self.plan.seed.replicate), **columns})

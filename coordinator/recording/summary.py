@@ -34,6 +34,8 @@ def describe_plan(plan: Plan, engine: str) -> dict[str, Any]:
         },
         "parameter": list(belief.likelihood.parts),
         "hypotheses": _squeezed(belief.points) if isinstance(belief, Finite) and not belief.is_grid else None,
+        "family": plan.model.family,
+        "grid": plan.model.grid,
         "notes": plan.notes,
         "agents": {},
     }
@@ -66,8 +68,8 @@ def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[s
     if (limit := shifted_limit(plan)) is not None:
         summary["shifted_target"] = _squeezed(limit)
     if list_agents:
-        if recorder.meter.centralised is not None:
-            summary["centralised"] = _beliefs(plan, recorder.meter.centralised)[0]
+        if recorder.meter.centralised:
+            summary["centralised"] = _beliefs(plan, recorder.meter.centralised[-1])[0]
         if plan.network.size <= LISTED_AGENTS:
             facts = zip(*(plain(values) for values in outcome.agents.values()), strict=True)
             rows_ = zip(plan.network.names, facts, _beliefs(plan, outcome.beliefs), strict=True)

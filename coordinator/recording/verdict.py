@@ -20,8 +20,14 @@ def number(value: Any, scale: float | None = None) -> str:
         return f"[{', '.join(number(part, scale) for part in value)}]"
     if value is None:
         return "unknown"
+    if scale and abs(value) < 1e-9 * scale:  # rounding, as in a target of 2e-18
+        return "0"
     digits = floor(log10(abs(value))) - floor(log10(scale)) + 2 if value and scale and scale > 1e-11 * abs(value) else 0
     return f"{value:,.{min(max(digits or 6, 4), 12)}g}"
+
+
+def _count(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _time(seconds: float) -> str:
@@ -45,7 +51,8 @@ def _ending(summary: Summary) -> Iterator[str]:
     else:
         count = len(summary.get("replicates", [0]))
         again = f", {count:,} times over. These are the means" if count > 1 else ""
-        yield f"{agents:,} agent{'s' * (agents > 1)} ran {summary['rounds']:,} rounds in {_time(summary['timing']['run_s'])}{again}."
+        took = _time(summary["timing"]["run_s"])
+        yield f"{_count(agents, 'agent')} ran {_count(summary['rounds'], 'round')} in {took}{again}."
 
 
 def _conclusion(summary: Summary) -> Iterator[str]:
@@ -65,7 +72,7 @@ def _conclusion(summary: Summary) -> Iterator[str]:
         else:
             yield f"They are split: {some((f'{count:,} favour {value}' for value, count in votes), 4)}."
     else:
-        name = parts[0] if len(parts) == 1 else f"[{', '.join(parts)}]"
+        name = {"p": "probability"}.get(parts[0], parts[0]) if len(parts) == 1 else f"[{', '.join(parts)}]"
         size = max(map(abs, estimate)) if isinstance(estimate, list) else abs(estimate)
         agreement = "agree exactly" if disagreement <= 1e-12 * size else f"differ from it by {disagreement:.2g} (RMS)"
         yield f"Their estimate of the {name} is {number(estimate, disagreement)} on average, and they {agreement}."
@@ -73,7 +80,9 @@ def _conclusion(summary: Summary) -> Iterator[str]:
     for name, community in list(communities.items())[:8]:
         share = community["share_right"]
         found = (
-            f"estimate {number(_whole(community, 'estimate', parts), 0.1)}" if share is None else f"{share:.0%} right"
+            f"estimate {number(_whole(community, 'estimate', parts), disagreement)}"
+            if share is None
+            else f"{share:.0%} right"
         )
         yield f"  {name or '(no community)'}: {community['agents']:,.0f} agents, {found}."
     if metrics["share_right"] is not None:
@@ -99,7 +108,7 @@ def _trouble(summary: Summary) -> Iterator[str]:
             yield f"{wording}: agent{'s' * (len(names) > 1)} {some(names)}."
     if restarts := sum(agent["restarts"] for agent in agents.values()):
         lost = summary["observations_lost"]
-        yield f"Agents restarted {restarts:,} time{'s' * (restarts > 1)}, and lost {f'{lost:,}' if lost else 'no'} observations."
+        yield f"{_count(restarts, 'restart')} lost {_count(lost, 'observation') if lost else 'no observation'}."
     if summary["status"] == "degraded" and "lost" not in summary["states"]:
         yield "Some agents died unplanned, and came back."
     if messages := summary.get("messages"):
@@ -112,7 +121,7 @@ def _trouble(summary: Summary) -> Iterator[str]:
             yield f"{messages['rejected']:,} malformed or stale messages were dropped."
     for index, fault in enumerate(summary.get("faults", [])):
         if not fault["happened"] and summary["status"] in ("finished", "degraded"):
-            yield f"Fault {index} ({fault['kind']}) never took effect: it was set for after the end, or touched nothing."
+            yield f"Fault {index} ({fault['kind']}) never took effect: it came after the end, or touched nothing."
         elif fault.get("recovery_s", 0) is None:
             yield f"The network had not recovered from fault {index} ({fault['kind']}) by the end."
     if (recovery_s := summary.get("metrics", {}).get("recovery")) is not None:
@@ -131,6 +140,7 @@ def _expectations(summary: Summary) -> Iterator[str]:
                 for key, word in (("min", "least"), ("max", "most"))
                 if key in expectation
             )
-            yield f"Expectation failed: {expectation['metric']} is {number(expectation['value'])}, and should be {wanted}."
+            found = f"{expectation['metric']} is {number(expectation['value'])}"
+            yield f"Expectation failed: {found}, and should be {wanted}."
     if expectations and all(expectation["met"] for expectation in expectations):
         yield f"Every expectation holds ({', '.join(expectation['metric'] for expectation in expectations)})."

@@ -1,6 +1,5 @@
 """The building blocks of the schema."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -8,9 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from beliefwire.agent import plugins
 from beliefwire.protocol.errors import suggest
-
-SECONDS_IN = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
-_TIME = re.compile(rf"\s*(\d*\.?\d+(?:e[+-]?\d+)?)\s*({'|'.join(SECONDS_IN)})\s*", re.IGNORECASE)
+from beliefwire.protocol.times import seconds
 
 
 class Section(BaseModel):
@@ -39,14 +36,6 @@ def about(text: str, default: Any = None, **constraints: Any) -> Any:
 
 def lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
-
-
-def seconds(time: Any) -> float:
-    """The seconds in a time such as "500ms"."""
-    match = _TIME.fullmatch(time) if isinstance(time, str) else None
-    if not match or float(match[1]) > 1e12:
-        raise ValueError(f'{time!r} is not a time. Write a number and a unit, as in "500ms" or "2s"')
-    return float(match[1]) * SECONDS_IN[match[2].lower()]
 
 
 def _time(value: Any) -> Any:

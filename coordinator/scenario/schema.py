@@ -18,8 +18,8 @@ from beliefwire.coordinator.scenario.fields import (
     Source,
     Time,
     about,
-    seconds,
 )
+from beliefwire.protocol.times import seconds
 
 FORMAT = 1
 
@@ -193,7 +193,7 @@ class Scenario(Section):
     observations: Observations
     rule: Rule = Field(default_factory=Rule)
     timing: Timing = Field(default_factory=Timing)
-    faults: list[AnyFault] = []
+    faults: list[AnyFault] = Field(default_factory=list)
     record: Record = Field(default_factory=Record)
     theory: Theory = Field(default_factory=Theory)
     expect: Expect = Field(default_factory=Expect)

@@ -9,8 +9,9 @@ from beliefwire.agent.arrays import Array, Indices, Mask
 from beliefwire.coordinator.inputs.names import fold, look_up
 from beliefwire.coordinator.network import Network
 from beliefwire.coordinator.randomness import Seed
-from beliefwire.coordinator.scenario.fields import SECONDS_IN, Chooses, lower, seconds
+from beliefwire.coordinator.scenario.fields import Chooses, lower
 from beliefwire.protocol.errors import InputError, suggest
+from beliefwire.protocol.times import SECONDS_IN, seconds
 
 _FORMS = ("values", "uniform", "attribute")
 _MODIFIERS = ("map", "default", "unit", "complement")

@@ -82,7 +82,7 @@ def sweep(
     """Run every combination of the values of some dotted keys. Returns a row for each setting and replicate."""
     from beliefwire.analysis.sweeps import Sweep, combinations
 
-    return Sweep(combinations(source, values), engine, out and Path(out)).run(workers, scheduler)
+    return Sweep(combinations(source, values), engine, Path(out) if out else None).run(workers, scheduler)
 
 
 def prepare(checked: Scenario, engine: str, out: str | Path | None, remote: bool = False) -> Plan:

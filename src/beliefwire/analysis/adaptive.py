@@ -78,7 +78,7 @@ def _block_model_threshold(plan: Plan, drifts: Array) -> float | None:
     graph = plan.scenario.graph
     if graph.kind != "sbm" or len(graph.sizes or ()) != 2 or len(drifts) != sum(graph.sizes or ()):
         return None
-    (n0, n1), ((p0, q0), (q1, p1)) = graph.sizes or (), graph.p
+    (n0, n1), ((p0, q0), (q1, p1)) = graph.sizes or [], graph.p
     d0, d1 = drifts[:n0].mean(), drifts[n0:].mean()
     if d0 * d1 >= 0 or not (p0 + q1 and p1 + q0):
         return None

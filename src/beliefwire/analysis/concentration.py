@@ -18,7 +18,7 @@ from beliefwire.agent.beliefs.counts import Binomial
 from beliefwire.agent.weights import own_weights
 from beliefwire.coordinator.plan import Plan
 
-SCAN_POINTS = 20_001
+SCAN_POINTS = 10_001  # a finer scan can add a point or two to a covering, which hardly moves N
 MOST_DISTINCT_AGENTS = 30  # where their constants differ, each adds a pass over the scan
 
 

@@ -1,5 +1,6 @@
 """A run as CSV and GEXF."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> Path:
 def export(result: Result, folder: Path) -> list[Path]:
     tables = {
         name: getattr(result, name)
-        for name in ("metrics", "beliefs", "final", "communities", "events", "agents", "links")
+        for name in ("metrics", "beliefs", "final", "centralised", "communities", "events", "agents", "links")
     }
     written = [write_csv(_flat(table), folder / f"{name}.csv") for name, table in tables.items() if not table.empty]
     if not result.agents.empty:
@@ -45,6 +46,8 @@ def export(result: Result, folder: Path) -> list[Path]:
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
     """A column of lists becomes a row for each item, numbered by `index`."""
+    if "links" in table:  # the event log has a small table in this column
+        table = table.assign(links=table["links"].map(json.dumps, na_action="ignore"))
     listed = [name for name in table if isinstance(table[name].iloc[0], np.ndarray)]
     if not listed:
         return table

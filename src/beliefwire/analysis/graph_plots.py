@@ -25,17 +25,11 @@ def estimate_column(result: Result, beliefs: pd.DataFrame) -> tuple[Any, str, bo
     return beliefs[column].to_numpy(), f"estimate of {literal(result.summary['parameter'][0])}", True
 
 
-def arcs_of(result: Result) -> tuple[Any, Any]:
-    """Speakers and listeners, as rows of the agents table."""
-    names = pd.Index(result.agents["agent"])
-    return names.get_indexer(result.links["speaker"]), names.get_indexer(result.links["listener"])
-
-
 def plot_graph(result: Result, ax: Axes) -> pd.DataFrame | None:
     agents = result.agents
     if not 0 < len(agents) <= MOST_DRAWN:
         return None
-    speakers, listeners = arcs_of(result)
+    speakers, listeners = result.arcs
     points = positions(len(agents), speakers, listeners, dict(agents.items()))
     final = result.final[result.final["replicate"] == result.final["replicate"].min()]
     values, title, _ = estimate_column(result, final)
@@ -50,29 +44,30 @@ def plot_graph(result: Result, ax: Axes) -> pd.DataFrame | None:
     opacity = float(np.clip(8 / np.sqrt(len(arcs) + 1), 0.08, 0.6))
     ax.add_collection(LineCollection(list(segments), colors=GREY, linewidths=0.6, alpha=opacity, zorder=1))
     size = float(np.clip(5000 / len(agents), 8, 170))
+    x, y = points.T
     dots = ax.scatter(
-        *points[~gone].T, c=values[~gone], s=size, cmap="cividis", edgecolors="white", linewidths=size / 200
+        x[~gone], y[~gone], c=values[~gone], s=size, cmap="cividis", edgecolors="white", linewidths=size / 200
     )
     if gone.any():
-        ax.scatter(*points[gone].T, s=size, color=VERMILION, marker="X", edgecolors="white", label="gone")
+        ax.scatter(x[gone], y[gone], s=size, color=VERMILION, marker="X", edgecolors="white", label="gone")
         ax.legend(fontsize="small", frameon=False)
     for name, point, value in zip(agents["agent"], points, values, strict=True):
         if len(agents) <= MOST_LABELLED and len(name) <= 2:
-            shade = "black" if dots.norm(value) > 0.55 else "white"
+            shade = "black" if np.asarray(dots.norm(value)) > 0.55 else "white"
             ax.annotate(literal(name), point, ha="center", va="center_baseline", fontsize=6.5, color=shade)
         elif len(agents) <= MOST_LABELLED:
             ax.annotate(literal(name), point, (0, 8), textcoords="offset points", ha="center", fontsize=6.5)
     ax.figure.colorbar(dots, ax=ax, label=title, shrink=0.8)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set_axis_off()
-    return pd.DataFrame({"agent": agents["agent"], "x": points[:, 0], "y": points[:, 1], "value": values})
+    return pd.DataFrame({"agent": agents["agent"], "x": x, "y": y, "value": values})
 
 
 def plot_weights(result: Result, ax: Axes) -> pd.DataFrame | None:
     agents = result.agents
     if not 0 < len(agents) <= MOST_IN_MATRIX:
         return None
-    speakers, listeners = arcs_of(result)
+    speakers, listeners = result.arcs
     matrix = np.zeros((len(agents), len(agents)))
     matrix[listeners, speakers] = result.links["weight"]
     strongest = matrix.max() or 1.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import cycle
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from beliefwire.analysis.style import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, V
 from beliefwire.protocol.errors import InputError, suggest
 
 MOST_LINES = 100
-Numbers = pd.DataFrame | None
+Numbers: TypeAlias = pd.DataFrame | None
 
 
 def band(ax: Axes, table: pd.DataFrame, column: str, label: str, colour: str, style: str = "-") -> pd.DataFrame:
@@ -145,6 +146,11 @@ def plot_ball(result: Result, ax: Axes) -> Numbers:
     if not (bound := result.predictions.get("concentration")):
         return None
     numbers = mass_outside(result.beliefs, bound)
+    draw_ball(ax, numbers, bound)
+    return numbers
+
+
+def draw_ball(ax: Axes, numbers: pd.DataFrame, bound: dict[str, Any]) -> None:
     ax.plot(
         numbers["round"], numbers["bound"], "--", color=ORANGE, label=f"Theorem 4 (claimed from round {bound['N']:.2g})"
     )
@@ -152,7 +158,6 @@ def plot_ball(result: Result, ax: Axes) -> Numbers:
     ax.plot(numbers["round"], numbers["mean"], color=BLUE, label="measured, mean")
     ax.set(yscale="log", ylim=(max(1e-16, numbers["mean"].min() / 3), 30))
     finish(ax, "round", "belief outside [{:.3g}, {:.3g}]".format(*bound["ball"]))
-    return numbers
 
 
 PLOTS: dict[str, tuple[Callable[[Result, Axes], Numbers], str]] = {

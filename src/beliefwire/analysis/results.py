@@ -61,6 +61,11 @@ class Result:
         return self._table("beliefs")
 
     @cached_property
+    def centralised(self) -> "pd.DataFrame":
+        """The posterior of one observer of all the data, for each replicate and kept round."""
+        return self._table("centralised")
+
+    @cached_property
     def communities(self) -> "pd.DataFrame":
         """A row for each replicate, recorded round and community."""
         return self._table("communities")
@@ -74,6 +79,12 @@ class Result:
     def links(self) -> "pd.DataFrame":
         """A row for each speaker and listener, with the weight."""
         return self._table("links")
+
+    @cached_property
+    def arcs(self) -> tuple[Any, Any]:
+        """The links' speakers and listeners, as row numbers of `agents`."""
+        rows = self.agents.set_index("agent").index
+        return rows.get_indexer(self.links["speaker"]), rows.get_indexer(self.links["listener"])
 
     @cached_property
     def final(self) -> "pd.DataFrame":

@@ -36,6 +36,7 @@ MOST_SETTINGS = 100_000
 class Setting(NamedTuple):
     labels: dict[str, Any]
     scenario: Scenario
+    keeps_beliefs: bool = False
 
     def __str__(self) -> str:
         return " ".join(f"{key}={value}" for key, value in self.labels.items())
@@ -45,16 +46,17 @@ def combinations(source: Any, values: Mapping[str, Sequence[Any]], fixed: Mappin
     if not values or not all(len(options) and not isinstance(options, str) for options in values.values()):
         raise InputError("A sweep needs at least one key, and a list of values for each, as in graph.n=10,100.")
     limits.within(prod(map(len, values.values())), MOST_SETTINGS, "The number of settings")
+    values = {key: [fixed[key]] if key in fixed else options for key, options in values.items()}
     choices = [dict(zip(values, combination, strict=True)) for combination in product(*values.values())]
     return [Setting(choice, load_scenario(source, {**fixed, **choice})) for choice in choices]
 
 
 class Sweep:
-    def __init__(self, settings: list[Setting], engine: str | None, folder: Path | None) -> None:
+    def __init__(self, settings: list[Setting], engine: str | None, folder: Path | None, name: str = "sweep") -> None:
         """Without an engine, a setting runs on `array` if it can, or else on `simulated`."""
         self.settings = settings
         fingerprint = _fingerprint(settings, engine)
-        self.folder = folder or Path("runs", f"sweep-{fingerprint[:10]}")
+        self.folder = folder or Path("runs", f"{name}-{fingerprint[:10]}")
         manifest = self.folder / "sweep.json"
         if not manifest.exists():
             refuse_if_used(self.folder)
@@ -78,16 +80,10 @@ class Sweep:
         with _executor(workers, scheduler, self._left) as executor:
             futures = {}
             for number, engine in self._left.items():
-                table, files = (
-                    bundle(self.settings[number].scenario)
-                    if scheduler
-                    else (self.settings[number].scenario.as_table(), {})
-                )
-                futures[
-                    executor.submit(
-                        run_setting, table, {name: path.read_bytes() for name, path in files.items()}, engine
-                    )
-                ] = number
+                setting = self.settings[number]
+                table, files = bundle(setting.scenario) if scheduler else (setting.scenario.as_table(), {})
+                contents = {name: path.read_bytes() for name, path in files.items()}
+                futures[executor.submit(run_setting, table, contents, engine, setting.keeps_beliefs)] = number
             for done, future in enumerate(as_completed(futures), len(self.settings) - len(futures) + 1):
                 number = futures.pop(future)
                 try:
@@ -126,18 +122,20 @@ class Sweep:
         return labels.drop(columns=rows.columns, errors="ignore").join(rows, how="inner").reset_index(drop=True)
 
 
-def run_setting(table: dict[str, Any], files: dict[str, bytes], engine: str) -> dict[str, pd.DataFrame]:
+def run_setting(
+    table: dict[str, Any], files: dict[str, bytes], engine: str, keeps_beliefs: bool
+) -> dict[str, pd.DataFrame]:
     """On a worker. "final" comes last, since its file is the mark of a finished setting."""
     with tempfile.TemporaryDirectory() as folder:
         for name, data in files.items():
             Path(folder, name).write_bytes(data)
-        store = Store()
+        store = Store(keeps_beliefs)
         summary, _ = execute(
             make_plan(Scenario.model_validate(table, context={"folder": Path(folder)})), engine, store, Watcher()
         )
     if summary["status"] not in ("finished", "degraded"):
         raise RunError(summary["failure"] or "it was interrupted")
-    tables = {name: pd.DataFrame(concatenate(batches)) for name, batches in store.batches.items()}
+    tables = {name: _frame(concatenate(batches)) for name, batches in store.batches.items()}
     tables["metrics"] = tables["metrics"].drop(columns="time_s")  # so that a sweep repeats exactly
     replicates = summary.get("replicates", [summary])
     final = tables["metrics"].drop_duplicates("replicate", keep="last").assign(status=[r["status"] for r in replicates])
@@ -146,6 +144,10 @@ def run_setting(table: dict[str, Any], files: dict[str, bytes], engine: str) -> 
     if summary["expectations"]:
         final["expectations_met"] = all(expectation["met"] for expectation in summary["expectations"])
     return {**tables, "final": final}
+
+
+def _frame(columns: dict[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame({name: values if values.ndim == 1 else list(values) for name, values in columns.items()})
 
 
 def _choose_engine(setting: Setting, engine: str | None) -> str:
@@ -161,7 +163,7 @@ def _choose_engine(setting: Setting, engine: str | None) -> str:
 
 
 def _fingerprint(settings: list[Setting], engine: str | None) -> str:
-    digest, files = sha256(str(engine).encode()), set()
+    digest, files = sha256(str(engine).encode()), set[Path]()
     for setting in settings:
         table, sources = bundle(setting.scenario)
         digest.update(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from beliefwire import __version__
-from beliefwire.cli import describing, experiments, running
+from beliefwire.cli import cluster, describing, experiments, running
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -35,5 +35,10 @@ for command in (
     experiments.sweep,
     describing.report,
     describing.export,
+    experiments.reproduce,
+    running.replay,
+    cluster.keys,
+    cluster.host,
+    cluster.deploy,
 ):
     app.command()(command)

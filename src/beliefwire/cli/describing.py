@@ -45,9 +45,11 @@ def inspect(
             f"one way: {arc['listener']!r} hears {arc['speaker']!r}, for example (`reverse = true` turns it); {reach}"
         )
     rows = {
-        "graph": f"{found['agents']:,} agents, {found['links']:,} {'directed ' * found['directed']}links, {found['components']:,} component(s)",
+        "graph": f"{found['agents']:,} agents, {found['links']:,} {'directed ' * found['directed']}links",
+        "components": f"{found['components']:,}",
         "beliefs flow": flow,
-        "agents hear": f"{degrees['min']:,} to {degrees['max']:,} others ({degrees['mean']:.3g} on average), with {found['weights']} weights",
+        "agents hear": f"{degrees['min']:,} to {degrees['max']:,} others, {degrees['mean']:.3g} on average",
+        "weights": found["weights"],
         "hear nobody": some(found["hear_nobody"]),
         "attributes": some(found["attributes"], 12),
         "edge attributes": some(found["edge_attributes"], 12),

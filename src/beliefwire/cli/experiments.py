@@ -43,3 +43,27 @@ def _listed(text: str) -> list[Any]:
 
     whole = parse_value(f"[{text}]")
     return whole if isinstance(whole, list) else [parse_value(word) for word in text.split(",")]
+
+
+def reproduce(
+    name: Annotated[str, Argument(help="exponential-families, concentration, communities or exact.")],
+    out: Out = None,
+    settings: Settings = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Run a published experiment, and draw its figures. Vary it with --set."""
+    from beliefwire.analysis.reproductions import find_experiment
+    from beliefwire.analysis.sweeps import Sweep
+    from beliefwire.cli.progress import progress_bar
+
+    experiment = find_experiment(name)
+    plan = Sweep(experiment.settings(changes(settings)), None, out, name)
+    with progress_bar("Reproducing") as show:
+        plan.run(workers, scheduler, show)
+    findings = experiment.conclude(plan)
+    print_rows(
+        findings.map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else cell).to_numpy().tolist(),
+        list(findings.columns),
+    )
+    print(f"Figures and tables: {plan.folder}")

@@ -23,6 +23,17 @@ Out = Annotated[Path | None, Option(metavar="DIR", help="Where the results go. D
 Workers = Annotated[int | None, Option(min=1, help="Worker processes. Default: one for each core.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")]
 Keys = Annotated[Path, Option(metavar="DIR", envvar="BELIEFWIRE_KEYS", help="The folder from `beliefwire keys`.")]
+Wait = Annotated[str, Option(metavar="TIME", help="How long to wait for the other side to turn up.")]
+
+
+def time_option(text: str, option: str) -> float:
+    from beliefwire.protocol.errors import InputError
+    from beliefwire.protocol.times import seconds
+
+    try:
+        return seconds(text)
+    except ValueError as error:
+        raise InputError(f"{option}: {error}.") from None
 
 
 def changes(settings: list[str] | None) -> dict[str, Any]:

@@ -1,12 +1,34 @@
-"""beliefwire run."""
+"""beliefwire run, and the replay of a finished one."""
 
 import sys
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from threading import Event
 from typing import Annotated
 
 from typer import Exit, Option
 
 from beliefwire.cli import BEGAN_S
-from beliefwire.cli.options import EngineName, Out, ScenarioArgument, Settings, changes
+from beliefwire.cli.options import (
+    EngineName,
+    Keys,
+    Out,
+    RunArgument,
+    ScenarioArgument,
+    Settings,
+    Wait,
+    changes,
+    time_option,
+)
+from beliefwire.protocol.errors import InputError
+from beliefwire.protocol.messages import DEFAULT_PORT
+
+PageAddress = Annotated[
+    str, Option("--dashboard-address", metavar="HOST:PORT", help="Where the page listens. Port 0 takes any.")
+]
+Browser = Annotated[bool, Option(help="Open the page in a browser, when run from a terminal.")]
+LOOPBACK = "127.0.0.1:0"
 
 
 def run(
@@ -15,23 +37,75 @@ def run(
     out: Out = None,
     settings: Settings = None,
     report: Annotated[bool, Option(help="Write report.html at the end.")] = True,
+    dashboard: Annotated[bool, Option("--dashboard", help="Watch the run in a browser, and break it by hand.")] = False,
+    pace: Annotated[bool, Option(help="With --dashboard, slow a short run down so that it can be watched.")] = True,
+    page_address: PageAddress = LOOPBACK,
+    browser: Browser = True,
+    listen: Annotated[bool, Option("--listen", help="Run no agents here; wait for `beliefwire host`s.")] = False,
+    hosts: Annotated[int, Option(min=1, help="With --listen, how many.")] = 1,
+    bind: Annotated[str, Option(metavar="ADDRESS", help="With --listen, the interface.")] = "0.0.0.0",
+    port: Annotated[int, Option(min=0, max=65535, help="With --listen, the port.")] = DEFAULT_PORT,
+    keys: Keys = Path("keys"),
+    wait: Wait = "10min",
 ) -> None:
     """Run a scenario, and say what the network concluded."""
     from beliefwire.coordinator.scenario.loading import load_scenario
 
     checked = load_scenario(scenario, changes(settings))
+    if hosts > 1 and not listen:
+        raise InputError("--hosts goes with --listen.")
+    if dashboard and (engine != "processes" or checked.replicates > 1):
+        raise InputError(
+            "--dashboard shows one replicate on real processes. For other runs, use `beliefwire replay DIR`."
+        )
     from beliefwire import api
     from beliefwire.cli.progress import TerminalWatcher, progress_bar
+    from beliefwire.coordinator.engines.watcher import Watcher
     from beliefwire.coordinator.recording.directory import Directory
 
-    plan = api.prepare(checked, engine, out)
+    plan = api.prepare(checked, engine, out, remote=listen)
     for note in plan.notes:
         print(f"note: {note}", file=sys.stderr)
-    directory = Directory(out or api.new_folder(scenario))
-    with progress_bar("Learning") as show:
-        watcher = TerminalWatcher(show, checked.replicate, checked.replicates)
-        result, _ = api.carry_out(plan, engine.value, directory, watcher, BEGAN_S)
-    print(result.verdict, file=sys.stderr if result.status == "failed" else sys.stdout, flush=True)
-    reported = report and result.status in ("finished", "degraded")
-    print(f"Results: {result.report() if reported else result.path}")
+    with ExitStack() as stack:
+        remote_engine = page = None
+        if dashboard:
+            from beliefwire.dashboard.live import LiveRun, paced
+            from beliefwire.dashboard.server import Server
+
+            plan = paced(plan) if pace else plan
+            page = stack.enter_context(Server(page_address))
+        if listen:
+            from beliefwire.coordinator.engines.processes import run_processes
+            from beliefwire.coordinator.engines.remote import RemoteHosts
+            from beliefwire.coordinator.engines.switchboard import Switchboard
+            from beliefwire.protocol.keys import read_keys
+
+            wait_s, board = time_option(wait, "--wait"), Switchboard(bind, port, read_keys(keys, "coordinator"))
+            remote_engine = partial(run_processes, hosts=RemoteHosts(plan, board, hosts, wait_s))
+        directory = Directory(out or api.new_folder(scenario))
+        with progress_bar("Learning") as show:
+            watcher: Watcher = TerminalWatcher(show, checked.replicate, checked.replicates)
+            if page:
+                page.show(watcher := LiveRun(plan, directory, watcher), browser)
+            result, _ = api.carry_out(plan, engine.value, directory, watcher, BEGAN_S, remote_engine)
+        print(result.verdict, file=sys.stderr if result.status == "failed" else sys.stdout, flush=True)
+        if page and result.status != "interrupted":
+            page.replay(result)
+        reported = report and result.status in ("finished", "degraded")
+        print(f"Results: {result.report() if reported else result.path}", flush=True)
+        if page and result.status != "interrupted":
+            page.linger()
     raise Exit(result.exit_status)
+
+
+def replay(directory: RunArgument, page_address: PageAddress = LOOPBACK, browser: Browser = True) -> None:
+    """Show a finished run in the dashboard, with a time slider."""
+    from beliefwire.analysis.results import Result
+    from beliefwire.dashboard.replay import Replay
+    from beliefwire.dashboard.server import Server
+
+    view = Replay(Result(directory))
+    with Server(page_address) as page, suppress(KeyboardInterrupt):
+        page.show(view, browser)
+        print("Press Ctrl-C to stop.", file=sys.stderr)
+        Event().wait()

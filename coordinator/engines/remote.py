@@ -1,0 +1,174 @@
+"""Hosts on other machines: who has joined, which agents each has, and who takes over from one that died."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from hashlib import sha256
+from time import monotonic
+
+import numpy as np
+
+from beliefwire import __version__
+from beliefwire.coordinator.core import Coordinator
+from beliefwire.coordinator.engines.processes import Notify
+from beliefwire.coordinator.engines.switchboard import Line, Switchboard
+from beliefwire.coordinator.engines.watcher import Watcher
+from beliefwire.coordinator.models import model_for_agents
+from beliefwire.coordinator.placement import place
+from beliefwire.coordinator.plan import Plan
+from beliefwire.protocol import messages as m
+from beliefwire.protocol.errors import InputError, RunError, some
+
+VACANT_S = 3.0  # of silence, after which a newcomer may take a host's place
+SPARE_S = 10.0  # how long a newcomer is kept waiting for that
+
+
+class RemoteHosts:
+    is_remote = True
+
+    def __init__(self, plan: Plan, board: Switchboard, count: int, wait_s: float) -> None:
+        self._plan, self._board, self._count, self._wait_s = plan, board, count, wait_s
+        self._hellos: dict[Line, m.Hello] = {}
+        self._newcomers: dict[Line, float] = {}  # since when
+        self._seats: list[Line] = []
+        self._shares: list[list[str]] = []
+        self._seat_of: dict[str, int] = {}
+        self._failure = ""
+
+    @asynccontextmanager
+    async def open(self, notify: Notify, watcher: Watcher) -> AsyncIterator[None]:
+        self._notify, self._tell = notify, watcher.tell
+        self._board.start(self._deliver, watcher.tell)
+        try:
+            await self._gather(watcher)
+            yield
+        finally:
+            for line in self._hellos:
+                self._board.post(line, m.Goodbye(""))
+            await self._board.stop()
+
+    def send(self, command: m.Command) -> None:
+        self._board.post(self._seats[self._seat_of[command.agent]], command)
+
+    def locate(self, sender: str, receiver: m.Listening) -> str:
+        seat = self._seat_of[receiver.agent]
+        if seat == self._seat_of[sender] and self._plan.scenario.timing.transport == "ipc":
+            return receiver.local_address
+        return f"tcp://{self._address(self._seats[seat])}:{receiver.port}"
+
+    def tend(self, core: Coordinator) -> None:
+        if self._failure and core.stage == "starting":
+            core.fail(self._failure)
+        for seat, line in enumerate(self._seats):
+            if line.reconnected:
+                line.reconnected = False
+                core.log("host-reconnected", host=self._hellos[line].name)
+                core.relink(self._shares[seat])
+        for line, since_s in list(self._newcomers.items()):
+            if (vacant := self._vacancy_for(self._hellos[line])) is not None:
+                self._refuse(self._seats[vacant], "another host took its place while it was unreachable.")
+                self._seat(line, vacant)
+                core.log("host-replaced", host=self._hellos[line].name)
+                core.replace_host(self._shares[vacant])
+            elif monotonic() > since_s + SPARE_S:
+                self._refuse(line, f"the run has its {self._count} host(s) already.")
+
+    def _address(self, line: Line) -> str:
+        return self._hellos[line].advertise or line.address
+
+    def _deliver(self, line: Line, message: m.Message) -> None:
+        if isinstance(message, m.Notice) and message.agent in line.agents:
+            self._notify(message)
+        elif isinstance(message, m.Hello) and line not in self._hellos:
+            self._hellos[line], self._newcomers[line] = message, monotonic()
+            if refusal := self._objection(message):
+                self._refuse(line, refusal)
+        elif isinstance(message, m.Goodbye) and line in self._seats:
+            self._failure = f"the host {self._hellos[line].name!r} cannot run its agents; {message.refusal}"
+
+    def _objection(self, hello: m.Hello) -> str:
+        if hello.release != __version__:
+            return f"it runs version {hello.release}, and the coordinator {__version__}. Install the same on both."
+        if hello.place is not None and hello.place >= self._count:
+            return f"its --index is {hello.place}, and the run has {self._count} host(s), counted from 0."
+        if hello.has_observations != self._plan.scenario.observations.on_hosts:
+            return "--observations and the scenario's observations.on_hosts go together: use both or neither."
+        try:
+            for name in hello.agents:
+                self._plan.network.index_of(name, "--agent")
+        except InputError as error:
+            return str(error)
+        return ""
+
+    def _refuse(self, line: Line, reason: str) -> None:
+        self._tell(f"Refused the host {self._hellos[line].name!r}: {reason}")
+        self._newcomers.pop(line, None)
+        line.agents = set()
+        self._board.post(line, m.Goodbye(reason))
+
+    async def _gather(self, watcher: Watcher) -> None:
+        until_s, said = monotonic() + self._wait_s, ""
+        while len(here := [line for line in self._newcomers if line.quiet_s < VACANT_S]) < self._count:
+            hellos = [self._hellos[line] for line in here]
+            status = f"{len(here)} of {self._count} host(s) have joined" + f" ({some(h.name for h in hellos)})" * bool(
+                here
+            )
+            if here and all(hello.place is not None for hello in hellos):
+                status += f"; missing: index {some(sorted(set(range(self._count)) - {h.place or 0 for h in hellos}))}"
+            elif here and all(hello.agents for hello in hellos):
+                claimed = {name for hello in hellos for name in hello.agents}
+                status += (
+                    f"; missing: agent(s) {some(name for name in self._plan.network.names if name not in claimed)}"
+                )
+            if status != said:
+                self._tell(f"Listening on port {self._board.port}. {(said := status)}.")
+            if watcher.interrupted:
+                return
+            if monotonic() > until_s:
+                raise RunError(f"after {self._wait_s:g} s, only {status}")
+            await asyncio.sleep(0.05)
+        self._newcomers = {line: self._newcomers[line] for line in here}
+        self._assign(here[: self._count])
+
+    def _assign(self, lines: list[Line]) -> None:
+        network = self._plan.network
+        lines.sort(
+            key=lambda line: (self._hellos[line].place is None, self._hellos[line].place, self._hellos[line].name)
+        )
+        claims = [[network.index_of(name, "") for name in self._hellos[line].agents] for line in lines]
+        times_claimed = np.bincount([agent for claim in claims for agent in claim], minlength=network.size)
+        free, open_seats = np.flatnonzero(times_claimed == 0), claims.count([])
+        if times_claimed.max() > 1:
+            raise RunError(f"agent {network.names[times_claimed.argmax()]!r} is named by --agent more than once")
+        if len(free) and not open_seats:
+            raise RunError(
+                f"every host names its agents, and none names {some(network.names[agent] for agent in free)}"
+            )
+        nearby = [self._address(line).startswith("127.") for line in lines]
+        if any(nearby) and not all(nearby):
+            name = self._hellos[lines[nearby.index(True)]].name
+            raise RunError(
+                f"the host {name!r} joined over loopback, where the others cannot reach it. Give it --advertise"
+            )
+        shares = iter(place(network, free, open_seats) if open_seats else [])
+        self._shares = [[network.names[agent] for agent in claim] or next(shares) for claim in claims]
+        self._seat_of = {name: seat for seat, share in enumerate(self._shares) for name in share}
+        self._seats = lines
+        for seat, line in enumerate(lines):
+            self._seat(line, seat)
+        self._tell(f"All {self._count} host(s) have joined.")
+
+    def _seat(self, line: Line, seat: int) -> None:
+        plan, share = self._plan, self._shares[seat]
+        del self._newcomers[line]
+        self._seats[seat], line.agents, line.reconnected = line, set(share), False
+        model = model_for_agents(plan.model, [plan.network.index_of(name, "") for name in share])
+        code = {path.name: sha256(path.read_bytes()).hexdigest() for path in plan.code_files}
+        reading = plan.scenario.observations.model_dump(exclude_none=True, exclude={"truth", "changes", "file"})
+        self._board.post(line, m.Welcome(share, plan.rounds, model, code, reading))
+
+    def _vacancy_for(self, hello: m.Hello) -> int | None:
+        """The seat of a silent host that asked for the same as this one, and by preference had the same name."""
+        earlier = {seat: self._hellos[line] for seat, line in enumerate(self._seats) if line.quiet_s >= VACANT_S}
+        fitting = [seat for seat, old in earlier.items() if (old.place, old.agents) == (hello.place, hello.agents)]
+        return min(fitting, key=lambda seat: earlier[seat].name != hello.name, default=None)

@@ -1,0 +1,159 @@
+"""Commands for runs across machines: keys, host and deploy."""
+
+import ipaddress
+import re
+import socket
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from beliefwire import __version__
+from beliefwire.cli.options import Keys, ScenarioArgument, Settings, Wait, changes, time_option
+from beliefwire.protocol.errors import InputError
+from beliefwire.protocol.messages import DEFAULT_PORT, Hello, Welcome
+
+if TYPE_CHECKING:
+    from beliefwire.agent.remote_host import Supply
+
+
+class Platform(StrEnum):
+    compose = "compose"
+    kubernetes = "kubernetes"
+
+
+def tell(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def keys(
+    folder: Annotated[Path, Argument(help="Where to put them.")] = Path("keys"),
+    host_folder: Annotated[Path | None, Option(metavar="DIR", help="Put host.key here instead.")] = None,
+    keep: Annotated[bool, Option("--keep", help="If both keys are there already, leave them and succeed.")] = False,
+) -> None:
+    """Make the credentials for a coordinator and its hosts."""
+    from beliefwire.protocol.keys import key_path, make_keys
+
+    if keep and key_path(folder, "coordinator").exists() and key_path(host_folder or folder, "host").exists():
+        print("The keys are there already.")
+        return
+    coordinator, host = make_keys(folder, host_folder or folder)
+    print(f"Wrote {coordinator}, which stays with the coordinator, and {host}, to copy to each host.")
+
+
+def host(
+    coordinator: Annotated[str, Argument(metavar="COORDINATOR[:PORT]", help="Its name or IPv4 address.")] = "127.0.0.1",
+    keys: Keys = Path("keys"),
+    name: Annotated[str | None, Option(help="Shown by the coordinator. Default: the machine's name.")] = None,
+    index: Annotated[int | None, Option(min=0, help="Its place among the hosts, from 0.")] = None,
+    agent: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Run exactly these agents. May be repeated.")
+    ] = None,
+    observations: Annotated[Path | None, Option(metavar="FILE", help="Its agents' data, which stays here.")] = None,
+    code: Annotated[Path | None, Option(metavar="DIR", help="Where the scenario's own rule or likelihood is.")] = None,
+    bind: Annotated[str, Option(metavar="ADDRESS", help="Where agents listen. Default: on all interfaces.")] = "",
+    advertise: Annotated[
+        str, Option(metavar="ADDRESS", help="What other hosts dial. Default: as the coordinator sees it.")
+    ] = "",
+    ports: Annotated[
+        str | None, Option(metavar="FIRST-LAST", help="One for each agent. Default: any free ones.")
+    ] = None,
+    state: Annotated[Path | None, Option(metavar="DIR", help="Keeps logs and checkpoints past this process.")] = None,
+    wait: Wait = "10min",
+    patience: Annotated[str, Option(metavar="TIME", help="How long a silent coordinator is waited for.")] = "60s",
+) -> None:
+    """Join this machine to a `run --listen`, and run its share of the agents."""
+    import asyncio
+
+    from beliefwire.agent.remote_host import RemoteHost
+    from beliefwire.protocol.keys import read_keys
+    from beliefwire.scenarios import FOLDER
+
+    def prepare(welcome: Welcome) -> "Supply | None":
+        from beliefwire.coordinator.capacity import check_machine, host_needs
+
+        check_machine(host_needs(len(welcome.agents)), "processes", len(welcome.agents))
+        if not observations:
+            return None
+        from beliefwire.coordinator.own_data import OwnData
+
+        data = OwnData(observations, welcome)
+        for note in data.notes:
+            tell(f"note: {note}")
+        return data
+
+    if (
+        not (address := re.fullmatch(r"(?:tcp://)?([\w.-]+)(?::(\d{1,5}))?", coordinator))
+        or int(address[2] or 0) > 65535
+    ):
+        raise InputError(f"{coordinator!r} is not a name or an IPv4 address, with or without a :port.")
+    if observations and not (agent and observations.is_file()):
+        raise InputError("--observations needs a file that exists, and --agent for each agent whose data it holds.")
+    advertised = _resolved(advertise or (bind if bind != "0.0.0.0" else ""), "--advertise" if advertise else "--bind")
+    hello = Hello(name or socket.gethostname(), __version__, index, agent or [], advertised, bool(observations))
+    remote = RemoteHost(
+        coordinator=address[1],
+        port=int(address[2] or DEFAULT_PORT),
+        keys=read_keys(keys, "host"),
+        hello=hello,
+        interface=bind
+        if bind == "0.0.0.0"
+        else _resolved(bind, "--bind") or ("0.0.0.0" if advertised and not advertised.startswith("127.") else ""),
+        ports=_port_range(ports) if ports else None,
+        folder=state,
+        code_folders=[*filter(None, [code]), FOLDER],
+        prepare=prepare,
+        wait_s=time_option(wait, "--wait"),
+        patience_s=time_option(patience, "--patience"),
+        tell=tell,
+    )
+    asyncio.run(remote.serve())
+
+
+def _resolved(name: str, option: str) -> str:
+    """Agents are only ever given IP addresses, since a slow look-up would stall their healthy links."""
+    try:
+        address = name and socket.gethostbyname(name)
+    except (OSError, UnicodeError):
+        raise InputError(f"{option}: {name!r} cannot be resolved to an IPv4 address.") from None
+    if address and ipaddress.ip_address(address).is_unspecified:
+        raise InputError(f"{option}: nobody can dial {address}. Give the address at which others reach this machine.")
+    return address
+
+
+def _port_range(text: str) -> range:
+    match = re.fullmatch(r"(\d+)(?:-(\d+))?", text)
+    if not match or not 0 < int(match[1]) <= int(match[2] or match[1]) < 65536:
+        raise InputError(f"--ports: {text!r} is not a range such as 7601-7700.")
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+def deploy(
+    platform: Platform,
+    scenario: ScenarioArgument,
+    hosts: Annotated[int, Option(min=1, help="How many containers share the agents.")] = 2,
+    image: Annotated[str, Option(help="The image built from beliefwire's Dockerfile.")] = "beliefwire",
+    name: Annotated[str, Option(help="Kubernetes: the start of every object's name.")] = "beliefwire",
+    data_claim: Annotated[str | None, Option(help="Kubernetes: a volume claim that holds the data files.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
+    settings: Settings = None,
+) -> None:
+    """Write the Compose or Kubernetes file that runs a scenario."""
+    from beliefwire import api
+    from beliefwire.deployment import Deployment
+    from beliefwire.deployment.compose import compose_file
+    from beliefwire.deployment.kubernetes import kubernetes_file
+    from beliefwire.protocol.keys import write_private
+
+    deployment = Deployment(
+        api.prepare(api.scenario(scenario, changes(settings)), "processes", None, remote=True), hosts, image
+    )
+    text = compose_file(deployment) if platform is Platform.compose else kubernetes_file(deployment, name, data_claim)
+    if out:
+        write_private(out, text)
+    else:
+        print(text, end="")
+    if platform is Platform.kubernetes:
+        tell("note: this holds a new pair of secret keys. Keep it out of logs and version control.")

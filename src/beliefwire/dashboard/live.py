@@ -1,0 +1,158 @@
+"""A run in progress. The page's thread reads what the agents have already reported; the engine's thread acts."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from beliefwire.coordinator.briefing import MESSAGE_COST_S
+from beliefwire.coordinator.core import Coordinator
+from beliefwire.coordinator.engines.watcher import Watcher
+from beliefwire.coordinator.plan import Plan, make_plan
+from beliefwire.coordinator.recording.directory import Directory, concatenate
+from beliefwire.coordinator.recording.recorder import Recorder
+from beliefwire.coordinator.recording.setting import write_scenario
+from beliefwire.coordinator.recording.summary import describe_plan
+from beliefwire.coordinator.scenario.loading import load_scenario, parse_value
+from beliefwire.coordinator.steering import Steering
+from beliefwire.dashboard.view import Json, View
+from beliefwire.protocol.errors import InputError
+
+BLINK_S, WATCHABLE_S, LONGEST_TICK_S = 2.5, 60.0, 0.5
+MEASURE_S = 0.5
+
+
+def paced(plan: Plan) -> Plan:
+    """Stretch a run that would be over in a blink, unless the scenario sets its own pace."""
+    timing = plan.scenario.timing
+    round_s = max(float(plan.ticks_s.max()), len(plan.network.speakers) * MESSAGE_COST_S)
+    if timing.tick is not None or plan.rounds * round_s > BLINK_S:
+        return plan
+    changes = {"timing.tick": f"{1000 * min(WATCHABLE_S / plan.rounds, LONGEST_TICK_S):.3g}ms"}
+    if "patience" not in timing.model_fields_set:
+        changes["timing.patience"] = "1s"  # so that a killed agent freezes the picture only briefly
+    return make_plan(load_scenario(plan.scenario, changes), earlier=plan)
+
+
+class LiveRun(View, Watcher):
+    steers = True
+
+    def __init__(self, plan: Plan, directory: Directory, terminal: Watcher) -> None:
+        network = plan.network
+        super().__init__(
+            directory.path,
+            describe_plan(plan, "processes"),
+            network.names,
+            (network.speakers, network.listeners),
+            network.attributes,
+        )
+        self._plan, self._directory, self._terminal = plan, directory, terminal
+        self._core: Coordinator | None = None
+        self._recorder: Recorder | None = None
+        self._steering: Steering | None = None
+        self._requests: SimpleQueue[tuple[Json, Future[None]]] = SimpleQueue()
+        self._centralised: Any = None
+        self._wanted = False  # whether a page has asked since the last measurement
+        self._measured_s = 0.0
+
+    # In the engine's thread
+
+    def tell(self, message: str) -> None:
+        self._terminal.tell(message)
+
+    def look(self, core: Coordinator, recorder: Recorder) -> None:
+        self._core, self._recorder = core, recorder
+        self._terminal.look(core, recorder)
+        if self._wanted and monotonic() > self._measured_s + MEASURE_S:
+            recorder.measure()
+            self._wanted, self._measured_s = False, monotonic()
+        self._centralised = next(reversed(recorder.meter.centralised), None)
+        while core.stage == "running":
+            try:
+                request, answer = self._requests.get_nowait()
+            except Empty:
+                return
+            if answer.set_running_or_notify_cancel():
+                try:
+                    core.set_time(monotonic())
+                    self._steering = self._steering or Steering(core)
+                    _carry_out(self._steering, request)
+                    write_scenario(self._plan, self._directory)
+                    answer.set_result(None)
+                except InputError as error:
+                    answer.set_exception(error)
+
+    # In the page's thread
+
+    def control(self, request: Json) -> None:
+        answer: Future[None] = Future()
+        self._requests.put((request, answer))
+        try:
+            answer.result(timeout=10)
+        except TimeoutError:
+            answer.cancel()
+            raise InputError("The run has not started, or is over.") from None
+
+    def moment(self, frame: int | None) -> Json:
+        self._wanted, core = True, self._core
+        stage = "starting" if core is None or core.stage == "starting" else "running"
+        return {"status": stage, "round": core.furthest_round if core else 0, "frames": 0, "verdict": ""}
+
+    def beliefs(self, frame: int | None) -> Json:
+        x = np.array(np.broadcast_to(self._plan.prior, (self._plan.network.size, self._plan.belief.size)))
+        for member in self._core.roster if self._core else ():
+            if report := member.report:
+                x[member.index] = np.frombuffer(report.belief)
+        return {**self._plan.belief.keys(x), "estimate": self._plan.belief.estimate(x)[:, 0]}
+
+    def centralised(self, frame: int | None) -> Json | None:
+        x = self._centralised
+        return None if x is None else self._plan.belief.keys(x[0])
+
+    def metrics(self) -> Mapping[str, Any]:
+        batches = list(self._recorder.metrics) if self._recorder else []
+        return (
+            concatenate([{key: batch[key] for key in ("round", "error", "disagreement")} for batch in batches])
+            if batches
+            else {}
+        )
+
+    def events(self) -> Sequence[Json]:
+        return list(self._recorder.events) if self._recorder else []
+
+    def facts(self, name: str) -> Json:
+        if self._core is None:
+            return {}
+        member = self._core.members[name]
+        counts = {key: sum(c.get(key, 0) for c in list(member.counts.values())) for key in ("sent", "delivered")}
+        observations = member.report.observations if member.report else 0
+        return {
+            "pid": member.pid,
+            "restarts": member.restarts,
+            "rounds": member.rounds,
+            "observations": observations,
+            **counts,
+        }
+
+
+def _carry_out(steering: Steering, request: Json) -> None:
+    match request:
+        case {"action": "kill" | "pause" as action, "agent": str(name)}:
+            steering.stop(name, "crash" if action == "kill" else "pause")
+        case {"action": "restart" | "resume", "agent": str(name)}:
+            steering.revive(name)
+        case {"action": "cut", "link": [str(), str()] as link}:
+            steering.set_link("cut", link, kind="loss", rate=1.0)
+        case {"action": "heal", "link": [str(), str()] as link}:
+            steering.set_link("cut", link)
+        case {"action": "loss", "link": None | [str(), str()] as link, "value": int(rate) | float(rate)}:
+            steering.set_link("loss", link, **({"kind": "loss", "rate": rate / 100} if rate else {}))
+        case {"action": "delay", "link": None | [str(), str()] as link, "value": int(ms) | float(ms)}:
+            steering.set_link("delay", link, **({"kind": "delay", "mean": f"{ms}ms"} if ms else {}))
+        case {"action": "truth", "value": str(text)}:
+            steering.change_truth(parse_value(text))
+        case _:
+            raise InputError("That is not a control, or it lacks its agent, link or value.")

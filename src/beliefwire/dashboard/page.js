@@ -1,0 +1,155 @@
+"use strict";
+const $ = (id) => document.getElementById(id);
+const token = new URLSearchParams(location.search).get("token");
+const [BLUE, GREEN, ORANGE, VERMILION, PURPLE, SKY] = ["#0072B2", "#009E73", "#E69F00", "#D55E00", "#CC79A7", "#56B4E9"];
+const CONFIG = { displayModeBar: false, responsive: true };
+const STYLE = { font: { family: "system-ui, sans-serif", size: 11, color: "#1d2430" }, uirevision: 1 };
+const LEGEND = { orientation: "h", x: 0, y: 1, yanchor: "bottom" };
+let graph, state, frame = "", playing = false, stale = true, neighboursOf = -1;
+
+async function ask(name, query = {}, body) {
+  const options = body && { method: "POST", body: JSON.stringify(body) };
+  const response = await fetch(`api/${name}?${new URLSearchParams({ token, frame, ...query })}`, options);
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}
+
+// Plotly reads some HTML in its labels, and names must stay text.
+const literal = (text) => String(text).replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`);
+const element = (tag, text) => Object.assign(document.createElement(tag), { textContent: text });
+const short = (value) => (value == null ? "–" : Number.isInteger(value) ? String(value) : value.toPrecision(5));
+
+function lines(pairs, color, width, dash) {
+  const along = (axis) => pairs.flatMap(([a, b]) => [graph.points[a][axis], graph.points[b][axis], null]);
+  return { x: along(0), y: along(1), mode: "lines", hoverinfo: "skip", line: { color, width, dash } };
+}
+
+function dots(agents, marker, extra) {
+  const along = (axis) => agents.map((agent) => graph.points[agent][axis]);
+  const hovertext = agents.map((agent) => `${literal(graph.names[agent])}: ${short(state.values[agent])}`);
+  return { x: along(0), y: along(1), customdata: agents, hovertext, hoverinfo: "text", mode: "markers", marker, ...extra };
+}
+
+function drawGraph(neighbours) {
+  const count = graph.names.length, chosen = $("agent").selectedIndex;
+  const size = Math.max(7, Math.min(34, 190 / Math.sqrt(count)));
+  const where = (...states) => graph.names.flatMap((_, agent) => (states.includes(state.states[agent]) ? [agent] : []));
+  const alive = where("running"), thin = Math.max(0.6, size / 14);
+  const colours = { color: alive.map((agent) => state.values[agent] ?? NaN), colorscale: "Cividis", cmin: graph.range?.[0], cmax: graph.range?.[1] };
+  const colorbar = { title: { text: literal(graph.measure), side: "right" }, thickness: 12, len: 0.6, outlinewidth: 0 };
+  const labelled = count <= 40 ? graph.names.map((name, agent) => ({ x: graph.points[agent][0], y: graph.points[agent][1], text: literal(name.slice(0, 16)), showarrow: false, yshift: size / 2 + 9 })) : [];
+  const hidden = { visible: false };
+  return Plotly.react("graph", [
+    lines(graph.edges, `rgba(110,120,135,${Math.max(0.12, Math.min(0.55, 9 / Math.sqrt(graph.edges.length)))})`, thin),
+    lines(neighbours.map((other) => [chosen, other]), "#14213d", thin),
+    lines(state.marked.slow, SKY, 1.6 * thin),
+    lines(state.marked.lossy, ORANGE, 1.6 * thin, "dot"),
+    lines(state.marked.cut, "#fff", 3 * thin + 1),
+    lines(state.marked.cut, VERMILION, 2 * thin + 1, "5px,4px"),
+    dots(alive, { size, ...colours, colorbar, line: { color: "#fff", width: size / 14 } }),
+    dots(where("absent"), { size, color: "#9aa3b0", symbol: "circle-open" }),
+    dots(where("paused"), { size: Math.max(11, size * 0.9), color: PURPLE, symbol: "square" }),
+    dots(where("dead"), { size: Math.max(14, size), color: VERMILION, symbol: "x" }),
+    dots([chosen], { size: size + 9, color: "#14213d", symbol: "circle-open", line: { width: 2 } }, { hoverinfo: "skip" }),
+  ], { ...STYLE, showlegend: false, hovermode: "closest", dragmode: "pan", margin: { l: 0, r: 0, t: 0, b: 0 }, xaxis: hidden, yaxis: { ...hidden, scaleanchor: "x" }, annotations: labelled }, { ...CONFIG, scrollZoom: true });
+}
+
+function drawCurves() {
+  const { round, error, disagreement } = state.curves;
+  const rule = (x, color, dash) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color, width: 1, dash } });
+  const few = state.faults.length <= 12;
+  return Plotly.react("curves", [
+    { x: round, y: error, name: "error", mode: "lines", line: { color: BLUE } },
+    { x: round, y: disagreement, name: "disagreement", mode: "lines", line: { color: GREEN } },
+  ], {
+    ...STYLE, legend: LEGEND, margin: { l: 44, r: 8, t: 24, b: 32 },
+    xaxis: { title: { text: "round", standoff: 4 }, range: [0, state.frames ? graph.rounds : Math.min(graph.rounds, 1.15 * state.round + 10)] },
+    yaxis: error.concat(disagreement).slice(5).some((value) => value !== null && value < 1e-12) ? { type: "linear", rangemode: "tozero" } : { type: "log", nticks: 5 },
+    shapes: [...state.faults.map((fault) => rule(fault.round, VERMILION, "dot")), rule(state.round, "#14213d")],
+    annotations: few ? state.faults.map((fault) => ({ x: fault.round, yref: "paper", y: 1, yanchor: "top", xanchor: "left", textangle: 90, text: fault.label, showarrow: false, font: { color: VERMILION, size: 10 } })) : [],
+  }, CONFIG);
+}
+
+function drawAgent(agent) {
+  const chosen = $("agent").selectedIndex, condition = state.states[chosen];
+  $("agent-state").textContent = $("agent-state").dataset.state = condition;
+  for (const [action, needs] of Object.entries({ kill: "running", pause: "running", restart: "dead", resume: "paused" }))
+    document.querySelector(`[data-action=${action}]`).disabled = condition !== needs;
+  $("facts").replaceChildren(...Object.entries(agent.facts).flatMap(([key, value]) => [element("dt", key), element("dd", short(value))]));
+  if (neighboursOf !== chosen) {
+    const names = agent.neighbours.map((other) => graph.names[other]);
+    $("neighbours").textContent = `Neighbours (${names.length}): ${names.join(", ")}`;
+    $("link").replaceChildren(new Option("all links", ""), ...names.map((name) => new Option(`${graph.names[chosen]} – ${name}`, name)));
+    neighboursOf = chosen;
+  }
+  const traces = Object.entries(agent.belief.series).map(([name, [x, y]], order) => {
+    const color = order ? ORANGE : BLUE;
+    return agent.belief.bars ? { name, x, y, type: "bar", marker: { color } } : { name, x, y, mode: "lines", fill: "tozeroy", line: { color } };
+  });
+  const xaxis = { type: agent.belief.bars ? "category" : "linear" };
+  return Plotly.react("belief", traces, { ...STYLE, showlegend: true, legend: LEGEND, xaxis, margin: { l: 30, r: 4, t: 22, b: 22 } }, CONFIG);
+}
+
+function drawStatus() {
+  document.body.classList.toggle("replaying", state.frames > 0);
+  $("status").textContent = $("status").dataset.state = state.status;
+  $("round").textContent = `round ${state.round.toLocaleString()} of ${graph.rounds.toLocaleString()}`;
+  $("progress").value = state.round / graph.rounds;
+  $("slider").max = state.frames - 1;
+  $("slider").value = frame === "" ? state.frames - 1 : frame;
+  $("play").textContent = playing ? "Pause" : "Play";
+  $("verdict").textContent = state.verdict;
+  $("log").replaceChildren(...state.log.map((line) => {
+    const row = document.createElement("tr"), who = line.agents.slice(0, 4).join(", ") + (line.agents.length > 4 ? ", …" : "");
+    row.append(...[`${line.time_s.toFixed(2)} s`, `round ${line.round}`, who, line.what].map((text) => element("td", text)));
+    return row;
+  }));
+}
+
+async function refresh() {
+  const [latest, agent] = await Promise.all([ask("state"), ask("agent", { name: graph.names[$("agent").selectedIndex] })]);
+  state = latest;
+  drawStatus();
+  await Promise.all([drawGraph(agent.neighbours), drawCurves(), drawAgent(agent)]);
+}
+
+async function control(action) {
+  const agent = graph.names[$("agent").selectedIndex], input = $(action);
+  const value = input?.type === "number" ? input.valueAsNumber : input?.value;
+  const link = $("link").value ? [agent, $("link").value] : null;
+  try {
+    if (!link && ["cut", "heal"].includes(action)) throw new Error("Choose one of the agent's links first.");
+    await ask("control", {}, { action, agent, link, value });
+    $("problem").textContent = "";
+  } catch (error) {
+    $("problem").textContent = error.message;
+  }
+}
+
+async function main() {
+  graph = await ask("graph");
+  $("title").textContent = graph.title;
+  $("size").textContent = `${graph.names.length.toLocaleString()} agents, ${graph.links.toLocaleString()} links. Click an agent; scroll to zoom.`;
+  $("agent").replaceChildren(...graph.names.map((name) => new Option(name)));
+  await refresh();
+  $("graph").on("plotly_click", ({ points }) => { $("agent").selectedIndex = points[0].customdata; stale = true; });
+  $("agent").onchange = () => { stale = true; };
+  $("slider").oninput = () => { frame = $("slider").valueAsNumber; playing = false; stale = true; };
+  $("play").onclick = () => { playing = !playing; if (frame === "" || frame >= state.frames - 1) frame = 0; stale = true; };
+  for (const button of document.querySelectorAll("[data-action]")) button.onclick = () => control(button.dataset.action);
+  // A live page rests for a few times as long as it drew, so that a big graph leaves the processor to the agents.
+  for (let dueAt = 0; ; await new Promise((wake) => setTimeout(wake, 40))) {
+    if (playing) {
+      frame = Math.min(state.frames - 1, frame + Math.ceil(state.frames / 150));
+      playing = frame < state.frames - 1;
+      stale = true;
+    }
+    if (document.hidden || !(stale || (!state.frames && performance.now() > dueAt))) continue;
+    const began = performance.now();
+    stale = false;
+    await refresh().catch(() => { $("status").textContent = $("status").dataset.state = "disconnected"; playing = false; });
+    dueAt = performance.now() + Math.min(2000, Math.max(400, 5 * (performance.now() - began)));
+  }
+}
+
+main();

@@ -1,0 +1,73 @@
+"""A finished run, from its directory. Of several replicates, the first is shown."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from beliefwire.analysis.results import Result
+from beliefwire.dashboard.view import Json, View
+from beliefwire.protocol.errors import InputError
+
+_FACTS = ("pid", "restarts", "rounds", "observations", "sent", "delivered")
+
+
+def _first(table: pd.DataFrame) -> pd.DataFrame:
+    return table if table.empty else table[table["replicate"] == table["replicate"].min()]
+
+
+class Replay(View):
+    def __init__(self, result: Result) -> None:
+        if result.beliefs.empty:
+            raise InputError(f"{result.path} has no recorded rounds to replay.")
+        super().__init__(
+            result.path, result.summary, result.agents["agent"].tolist(), result.arcs, dict(result.agents.items())
+        )
+        self._verdict, self._metrics, self._centralised = (
+            result.verdict,
+            _first(result.metrics),
+            _first(result.centralised),
+        )
+        self._frames = list(_first(result.beliefs).groupby("round"))
+        self._events = [
+            {key: value for key, value in event.items() if value == value and value is not None}
+            for event in _first(result.events).to_dict("records")
+        ]
+
+    def _frame(self, frame: int | None) -> Any:
+        return self._frames[-1 if frame is None else min(max(frame, 0), len(self._frames) - 1)]
+
+    def moment(self, frame: int | None) -> Json:
+        return {
+            "status": self._summary["status"],
+            "round": self._frame(frame)[0],
+            "frames": len(self._frames),
+            "verdict": self._verdict,
+        }
+
+    def beliefs(self, frame: int | None) -> Json:
+        table = self._frame(frame)[1]
+        rows = pd.Index(table["agent"]).get_indexer(self._names)
+        beliefs = {}
+        for key, values in table.drop(columns=["replicate", "round", "agent"]).items():
+            beliefs[key] = np.array(values.tolist(), dtype=float)[rows]
+            beliefs[key][rows < 0] = np.nan
+        return {**beliefs, "estimate": next(values for key, values in beliefs.items() if key.startswith("estimate"))}
+
+    def centralised(self, frame: int | None) -> Json | None:
+        rows = (
+            self._centralised
+            if self._centralised.empty
+            else self._centralised[self._centralised["round"] == self._frame(frame)[0]]
+        )
+        return None if rows.empty else dict(rows.iloc[0])
+
+    def metrics(self) -> Mapping[str, Any]:
+        return dict(self._metrics.items())
+
+    def events(self) -> Sequence[Json]:
+        return self._events
+
+    def facts(self, name: str) -> Json:
+        return {key: value for key, value in self._summary["agents"].get(name, {}).items() if key in _FACTS}

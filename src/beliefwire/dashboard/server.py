@@ -1,0 +1,146 @@
+"""The web server. It has a thread of its own, and the page asks for each update, so no browser can hold up a run."""
+
+import asyncio
+import ipaddress
+import secrets
+import sys
+import threading
+import time
+import webbrowser
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+
+from beliefwire.analysis.results import Result
+from beliefwire.coordinator.recording.directory import to_json
+from beliefwire.dashboard.replay import Replay
+from beliefwire.dashboard.view import View
+from beliefwire.protocol.errors import InputError
+
+_HERE = Path(__file__).parent
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",  # the address holds the token
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+REQUEST_BYTES = 1 << 16
+
+
+class Server:
+    def __init__(self, address: str) -> None:
+        self._host, _, port = address.rpartition(":")
+        if not (self._host and port.isdigit() and int(port) < 65536):
+            raise InputError(f"--dashboard-address: {address!r} is not of the form HOST:PORT.")
+        self._port, self._token = int(port), secrets.token_urlsafe(24)
+        self._view: View | None = None
+        self._asked_s = -1e9
+
+    def __enter__(self) -> "Server":
+        app = web.Application(middlewares=[self._guard], client_max_size=REQUEST_BYTES)
+        app.add_routes([web.get("/{name:[a-z.]*}", self._file), web.route("*", "/api/{name}", self._api)])
+        self._loop, self._runner = asyncio.new_event_loop(), web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        try:
+            asyncio.run_coroutine_threadsafe(self._listen(), self._loop).result()
+        except OSError as error:
+            self.__exit__()
+            raise InputError(
+                f"--dashboard-address: cannot listen on {self._host}:{self._port}: {error.strerror}."
+            ) from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    async def _listen(self) -> None:
+        await self._runner.setup()
+        await web.TCPSite(self._runner, self._host, self._port).start()
+        self._port = self._runner.addresses[0][1]
+
+    def show(self, view: View, browser: bool) -> None:
+        self._view = view
+        url = f"http://{'127.0.0.1' if self._host == '0.0.0.0' else self._host}:{self._port}/?token={self._token}"
+        print(f"Dashboard: {url}", flush=True)
+        if browser and sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+    def replay(self, result: Result) -> None:
+        """Turn the live page into the replay of its run."""
+        with suppress(InputError):
+            self._view = Replay(result)
+
+    def linger(self) -> None:
+        """At a terminal, serve until Ctrl-C. Otherwise, just long enough for an open page to show the end."""
+        with suppress(KeyboardInterrupt):
+            if sys.stdout.isatty():
+                print("The page now replays the run. Press Ctrl-C to stop.", file=sys.stderr)
+                threading.Event().wait()
+            elif time.monotonic() < self._asked_s + 2:
+                time.sleep(1.5)
+
+    @web.middleware
+    async def _guard(
+        self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        own_origin = f"http://{request.host}"
+        if not self._answers_to(request.host) or request.headers.get("Origin", own_origin) != own_origin:
+            raise web.HTTPForbidden(text="This page is served only to itself, under its own address.")
+        if not secrets.compare_digest(request.query.get("token", "").encode(errors="replace"), self._token.encode()):
+            raise web.HTTPForbidden(text="Open the whole address that beliefwire printed, with its token.")
+        response = await handler(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    def _answers_to(self, host: str) -> bool:
+        """Any other name may be an attacker's that now points here."""
+        name = host.rpartition(":")[0] or host
+        with suppress(ValueError):
+            return ipaddress.ip_address(name).is_loopback or self._host in (name, "0.0.0.0")
+        return name in ("localhost", self._host)
+
+    async def _file(self, request: web.Request) -> web.StreamResponse:
+        match request.match_info["name"]:
+            case "":
+                return web.Response(
+                    text=(_HERE / "page.html").read_text("utf-8").replace("TOKEN", self._token),
+                    content_type="text/html",
+                )
+            case "page.js" | "page.css" as name:
+                return web.FileResponse(_HERE / name)
+            case "plotly.js":
+                return web.FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))
+            case "scenario.toml" if self._view:
+                return web.FileResponse(
+                    self._view.path / "scenario.toml", headers={"Content-Disposition": "attachment"}
+                )
+        raise web.HTTPNotFound
+
+    async def _api(self, request: web.Request) -> web.Response:
+        if (view := self._view) is None:
+            raise web.HTTPServiceUnavailable
+        self._asked_s = time.monotonic()
+        try:
+            frame = int(request.query["frame"]) if request.query.get("frame") else None
+            body = await request.json() if request.method == "POST" else None
+            answers: dict[tuple[str, str], Callable[[], Any]] = {
+                ("GET", "graph"): lambda: view.graph,
+                ("GET", "state"): lambda: view.state(frame),
+                ("GET", "agent"): lambda: view.agent(request.query.get("name", ""), frame),
+                ("POST", "control"): lambda: view.control(body if isinstance(body, dict) else {}),
+            }
+            if not (answer := answers.get((request.method, request.match_info["name"]))):
+                raise web.HTTPNotFound
+            return web.json_response(text=to_json(await asyncio.to_thread(answer)))
+        except (ValueError, RecursionError) as error:
+            raise web.HTTPBadRequest(text=str(error)) from None

@@ -1,0 +1,44 @@
+"""Files that run a scenario under Docker Compose or Kubernetes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomli_w
+
+from beliefwire.coordinator.capacity import MIB, needs
+from beliefwire.coordinator.plan import Plan
+from beliefwire.coordinator.scenario.bundle import bundle
+from beliefwire.protocol.errors import InputError
+
+USER_ID = 1000  # the image's
+HOST_MIB, COORDINATOR_MIB = 128, 512  # before any agent
+
+
+@dataclass
+class Deployment:
+    """In a container, the scenario and its files are in /scenario, the key in /keys, and results go to /work/runs."""
+
+    plan: Plan
+    hosts: int
+    image: str
+
+    def __post_init__(self) -> None:
+        if self.hosts > self.plan.network.size:
+            raise InputError(f"--hosts: {self.hosts} hosts are too many for {self.plan.network.size} agents.")
+        if self.plan.scenario.observations.on_hosts:
+            raise InputError("observations.on_hosts: start each host by hand, with its own --observations file.")
+        table, files = bundle(self.plan.scenario)
+        self.scenario_text = tomli_w.dumps(table)
+        self.files: dict[str, Path] = files
+        self.code = [path.name for path in self.plan.code_files]
+
+    @property
+    def coordinator_command(self) -> list[str]:
+        return ["run", "/scenario/scenario.toml", "--listen", "--hosts", str(self.hosts), "--keys", "/keys"]
+
+    def host_command(self, coordinator: str) -> list[str]:
+        return ["host", coordinator, "--keys", "/keys", *["--code", "/scenario"] * bool(self.code)]
+
+    @property
+    def host_memory_mib(self) -> int:
+        return HOST_MIB + 2 * needs(self.plan, "processes").memory_bytes // MIB // self.hosts
