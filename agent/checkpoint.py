@@ -59,7 +59,7 @@ class Checkpoints:
         found = []
         for path in self._paths:
             with suppress(FileNotFoundError):
-                data = Path(path).read_bytes().ljust(_HEADER.size)
+                data = Path(path).read_bytes().ljust(_HEADER.size, b"\0")
                 magic, version, run, sequence, length, checksum = _HEADER.unpack_from(data)
                 body = data[_HEADER.size : _HEADER.size + length]
                 if magic == _MAGIC and version > FORMAT:

@@ -1,0 +1,95 @@
+import itertools
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tomli_w
+from hypothesis import settings
+
+import beliefwire
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+class Command:
+    """The real command line, in a process of its own."""
+
+    def __init__(self, folder, arguments, **options):
+        self.folder = folder
+        self._out, self._err = (folder / f"{name}-{id(self)}.txt" for name in ("out", "err"))
+        with self._out.open("w") as out, self._err.open("w") as err:
+            command = [sys.executable, "-m", "beliefwire", *map(str, arguments)]
+            self.process = subprocess.Popen(command, cwd=folder, stdout=out, stderr=err, **options)
+
+    @property
+    def stdout(self):
+        return self._out.read_text()
+
+    @property
+    def stderr(self):
+        return self._err.read_text()
+
+    def finish(self, status=0, timeout=150):
+        code = self.process.wait(timeout)
+        assert code == status, self.stdout + self.stderr
+        assert "Traceback" not in self.stderr
+        return self
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Command(tmp_path, arguments, **options))
+        return started[-1]
+
+    yield start
+    for command in started:
+        if command.process.poll() is None:
+            command.process.kill()
+            command.process.wait()
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs a scenario through the API, each time into a new folder."""
+    numbers = itertools.count()
+
+    def run(scenario, engine="simulated", **changes):
+        changes = {key.replace("__", "."): value for key, value in changes.items()}
+        return beliefwire.run(scenario, engine=engine, out=tmp_path / f"run-{next(numbers)}", set=changes)
+
+    return run
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes text, bytes or a scenario's table, and returns the path as a string."""
+
+    def write(name, contents):
+        data = tomli_w.dumps(contents) if isinstance(contents, dict) else contents
+        (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+        return str(tmp_path / name)
+
+    return write
+
+
+@pytest.fixture
+def summary_of(tmp_path):
+    return lambda name="out": json.loads((tmp_path / name / "summary.json").read_text())
+
+
+@pytest.fixture
+def public_data():
+    """Well-known files that may not be redistributed. docs/development.md lists them."""
+
+
+    folder = Path(os.environ.get("BELIEFWIRE_TEST_DATA", "no such folder")).resolve()
+    if not folder.is_dir():
+        pytest.skip("set BELIEFWIRE_TEST_DATA to the folder of public data sets")
+    return folder
