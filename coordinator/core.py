@@ -30,7 +30,7 @@ class Coordinator:
         self.roster = list(self.members.values())
         self.outages = Outages(self, [outage for effects in plan.faults for outage in effects.outages])
         self._gatherer = Gatherer(plan, briefing.schedule)
-        timing = briefing.timing
+        self.timing = timing = briefing.timing
         self._silence_s = max(10.0, 2 * timing.patience_s, 6 * timing.report_s)
         self._settle_s = (
             max(SETTLING_TICKS * plan.ticks_s.max(), 4 * timing.heartbeat_s) * plan.free * plan.rule.settles

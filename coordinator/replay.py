@@ -57,7 +57,7 @@ def replay(
             f"{names[int(owners[entry])]!r} is outside the support of {model.family}. It must be {likelihood.support}."
         )
     if len(idle := np.flatnonzero(np.bincount(owners, minlength=len(names)) == 0)):
-        notes.append(f"{len(idle):,} agent(s) have no observations: {some(names[agent] for agent in idle)}")
+        notes.append(f"{len(idle):,} agent(s) have no observations: {some(names[agent] for agent in idle.tolist())}")
     if rounds < readings.length:
         notes.append(f"`rounds` ends the run after {rounds:,} of the data's {readings.length:,} rounds")
     return Recorded(len(names), rounds, readings.rounds[used] + 1, owners, values)

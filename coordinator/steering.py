@@ -77,7 +77,7 @@ class Steering:
         if not isinstance(plan.source, Drawn):
             raise InputError("These observations are recorded, so there is no truth to change.")
         tick_s = float(plan.ticks_s.min()) or core.now_s / max(1, core.furthest_round)
-        at = max(core.furthest_round, int(core.now_s / tick_s)) + 1 + ceil(NOTICE_S / tick_s)
+        at = core.furthest_round + 2 + ceil((core.timing.report_s + NOTICE_S) / tick_s)
         change = schema.Change(at=at, truth=truth)
         plan.change_truth(change, "change")
         plan.scenario.observations.changes.append(change)

@@ -38,12 +38,12 @@ def decode(data: bytes) -> Any:
         item = unpackb(data)
         if len(item) == 3 and item[0] == VERSION:
             return _READERS[item[1]](item[2])
-        version, run, sender, incarnation, round_, oldest, degree, sent_s, payload = item
+        version, run, sender, incarnation, round_, oldest, degree, sent_s, payload, goal = item
     except (ValueError, TypeError, KeyError, UnpackException) as error:
         raise Malformed(str(error)) from error
     if (
         version == VERSION
-        and int is type(run) is type(incarnation) is type(round_) is type(oldest) is type(degree)
+        and int is type(run) is type(incarnation) is type(round_) is type(oldest) is type(degree) is type(goal)
         and type(sender) is str
         and type(sent_s) is float
         and -1e12 < sent_s < 1e12

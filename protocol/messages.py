@@ -6,12 +6,14 @@ VERSION = 1
 DEFAULT_PORT = 7600
 
 # Between neighbours. A plain tuple, since one is built and read in every round:
-# (version, run, sender, incarnation, round, oldest round still held, degree, time sent, payload)
+# (version, run, sender, incarnation, round, oldest round still held, degree, time sent, payload, goal)
 # The payload is float64 bytes, empty when the link is off in this round, or None for "alive".
-Frame = tuple[int, int, str, int, int, int, int, float, bytes | None]
+# The goal is the round that the sender is hurrying toward, after an outage.
+Frame = tuple[int, int, str, int, int, int, int, float, bytes | None, int]
 SENDER: Final = 2
 DEGREE: Final = 6
 PAYLOAD: Final = 8
+GOAL: Final = 9
 
 
 class Window(NamedTuple):

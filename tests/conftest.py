@@ -88,7 +88,6 @@ def summary_of(tmp_path):
 def public_data():
     """Well-known files that may not be redistributed. docs/development.md lists them."""
 
-
     folder = Path(os.environ.get("BELIEFWIRE_TEST_DATA", "no such folder")).resolve()
     if not folder.is_dir():
         pytest.skip("set BELIEFWIRE_TEST_DATA to the folder of public data sets")

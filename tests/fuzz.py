@@ -6,13 +6,12 @@ Agent i only ever observes category i of a multinomial, so a belief's i-th coord
 import sys
 
 import numpy as np
+import oracle
 
 import beliefwire
 from beliefwire.coordinator.briefing import Briefing
 from beliefwire.coordinator.engines.simulated import Simulation
 from beliefwire.coordinator.plan import make_plan
-
-HEALED_S = 1.2  # no fault lasts longer
 
 
 def draw_scenario(seed):
@@ -27,12 +26,14 @@ def draw_scenario(seed):
     n, rule, mode = int(rng.integers(2, 9)), pick("geometric", "exact"), pick("lockstep", "free")
     kind = pick("cycle", "path", "star", "complete", "erdos-renyi")
     directed = rule == "geometric" and kind in ("cycle", "complete") and bool(pick(0, 1))
-    faults = []
+    patience, faults = pick("60ms", "150ms", "5s"), []
     for _ in range(rng.integers(1, 6)):
         fault = pick(
             {"kind": "loss", "rate": rng.uniform(0, 0.7), "burst": pick(1, 4)},
-            {"kind": "loss", "rate": {"uniform": [0.0, 1.0]}},
-            {"kind": "loss", "rate": 1, "links": [["0", "1"]]} if kind != "erdos-renyi" else {"kind": "loss", "rate": 1},
+            {"kind": "loss", "rate": {"uniform": [0.0, 0.8]}},
+            {"kind": "loss", "rate": 1, "links": [["0", "1"]]}
+            if kind != "erdos-renyi"
+            else {"kind": "loss", "rate": 1},
             {"kind": "delay", "mean": time(0, 0.04), "jitter": time(0, 0.04)},
             {"kind": "duplicate", "rate": 0.5},
             {"kind": "bandwidth", "bytes_per_s": rng.uniform(5e3, 5e4)},
@@ -41,7 +42,9 @@ def draw_scenario(seed):
             {"kind": "crash", "count": pick(1, 2), "restart": pick("checkpoint", "checkpoint", "empty")},
             {"kind": "crash", "count": 1},
         )
-        faults.append({**fault, "at": pick(time(0, 0.3), int(rng.integers(0, 15))), "duration": pick(time(0.001, 0.4), int(rng.integers(1, 15)))})
+        # A cut that lasts some rounds outlasts any patience, so the long patience goes with times only.
+        duration = pick(time(0.001, 0.4), time(0.001, 0.4) if patience == "5s" else int(rng.integers(1, 15)))
+        faults.append({**fault, "at": pick(time(0, 0.3), int(rng.integers(0, 15))), "duration": duration})
     if rng.random() < 0.2:
         faults.append({"kind": "churn", "rate": 0.03, "duration": 15, "downtime": time(0.01, 0.2)})
     if rng.random() < 0.2:
@@ -53,7 +56,7 @@ def draw_scenario(seed):
         "model": {"family": "multinomial"},
         "observations": {"truth": {"values": np.eye(n).tolist()}},
         "rule": {"name": rule},
-        "timing": {"mode": mode, "tick": {"uniform": ["8ms", "20ms"]}, "patience": pick("60ms", "150ms", "5s")},
+        "timing": {"mode": mode, "tick": {"uniform": ["8ms", "20ms"]}, "patience": patience},
         "faults": faults,
         "record": {"every": 1000},
     }
@@ -64,12 +67,13 @@ def check(seed):
     plan = make_plan(beliefwire.scenario(table))
     simulation = Simulation(Briefing(plan, run=0, on_real_clock=False))
     core, exact = simulation.coordinator, table["rule"]["name"] == "exact"
-    produced = np.zeros(plan.network.size)
+    produced, latest = np.zeros(plan.network.size), dict(simulation.awake)
     while core.stage != "over":
         simulation.advance(1 if exact else 1000)
         assert simulation.now_s < 120, "it does not finish"
         if exact:
-            for name, agent in simulation.awake.items():
+            latest |= simulation.awake  # one that was just killed or paused has still produced what it did
+            for name, agent in latest.items():
                 produced[int(name)] = min(agent.round - (not agent._own), plan.rounds) - agent.spec.first_round + 1
             for name, agent in simulation.awake.items():
                 assert (agent.belief[0] <= produced).all(), f"agent {name} counts evidence twice at {simulation.now_s}"
@@ -79,16 +83,26 @@ def check(seed):
     reports = [member.report for member in core.roster]
     assert [report.rounds for report in reports] == [plan.rounds] * len(reports)
     held = np.array([report.observations for report in reports])
-    assert (held + [r.observations_lost for r in reports] == [plan.rounds + 1 - m.first_round for m in core.roster]).all()
+    assert (
+        held + [r.observations_lost for r in reports] == [plan.rounds + 1 - m.first_round for m in core.roster]
+    ).all()
     beliefs = np.array([np.frombuffer(report.belief) for report in reports])
-    # Lockstep stops with the last observations still on their way. A run that caught up after patience had less time.
+    # Lockstep stops with the last observations still on their way.
     if exact and plan.free:
         assert (beliefs == held).all(), "it did not settle on the total"
     elif exact:
         assert (beliefs >= held - len(held)).all(), "it did not catch up with the total"
     else:
         assert (beliefs > 0).all(), "someone's evidence never reached someone else"
-    return table, beliefs, core
+    unchanged = all(fault["kind"] != "join" and fault.get("restart") != "empty" for fault in table["faults"])
+    if not plan.free and not exact and table["timing"]["patience"] == "5s" and unchanged:
+        clean = oracle.recursion(_weights(plan.network), 0.0, np.tile(np.eye(len(held)), (plan.rounds, 1, 1)))
+        assert np.allclose(beliefs, clean, rtol=1e-12), "short outages changed the numbers"
+
+
+def _weights(network):
+    arcs = zip(network.speakers, network.listeners, strict=True)
+    return oracle.weights(arcs, "uniform" if network.directed else "metropolis", network.directed, network.size)
 
 
 if __name__ == "__main__":

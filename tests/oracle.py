@@ -90,11 +90,15 @@ class Case:
             y = rng.normal(1.0, 0.8, shape)
             s = [np.full(shape, 0.5), np.ones(shape), y, y**2]
             self.prior, self.x0 = {"mean": 0.5, "count": 2.0, "shape": 2.0, "rate": 1.5}, [1.5, 2.0, 1.0, 3.5]
-            self.keys = lambda x: np.column_stack([x[:, 2] / x[:, 1], x[:, 1], x[:, 0] + 0.5, (x[:, 3] - x[:, 2] ** 2 / x[:, 1]) / 2])
+            self.keys = lambda x: np.column_stack(
+                [x[:, 2] / x[:, 1], x[:, 1], x[:, 0] + 0.5, (x[:, 3] - x[:, 2] ** 2 / x[:, 1]) / 2]
+            )
             self.hypotheses = [[1.0, 1.5], [0.0, 1.5], [1.0, 0.3]]
             self.grid = [{"low": 0.0, "high": 2.0, "points": 7}, {"low": 0.3, "high": 3.0, "points": 6}]
             self.log_likelihood = lambda t: stats.norm.logpdf(y, t[0], t[1] ** -0.5)
-            self.log_density = lambda k, t: stats.norm.logpdf(t[0], k[0], (k[1] * t[1]) ** -0.5) + stats.gamma.logpdf(t[1], k[2], scale=1 / k[3])
+            self.log_density = lambda k, t: (
+                stats.norm.logpdf(t[0], k[0], (k[1] * t[1]) ** -0.5) + stats.gamma.logpdf(t[1], k[2], scale=1 / k[3])
+            )
         self.y, self.statistics = y.reshape(*shape, -1), np.stack(s, axis=-1).astype(float)
 
     def grid_points(self):
@@ -124,9 +128,25 @@ class Case:
         links = "".join(f"edge [ source {a} target {b} ]\n" for a, b in edges)
         return {
             "graph": {"file": write("net.gml", f"graph [ directed {int(edges is ARCS)}\n{nodes}{links}]"), **graph},
-            "model": {"family": self.family, "prior": self.prior, **{key: {"values": v.tolist()} for key, v in self.known.items()}},
-            "observations": {"file": write("data.csv", "\n".join([",".join(["agent", *columns]), *rows])), "value": columns},
+            "model": {
+                "family": self.family,
+                "prior": self.prior,
+                **{key: {"values": v.tolist()} for key, v in self.known.items()},
+            },
+            "observations": {
+                "file": write("data.csv", "\n".join([",".join(["agent", *columns]), *rows])),
+                "value": columns,
+            },
         }
 
 
-FAMILIES = ["bernoulli", "binomial", "multinomial", "poisson", "exponential", "gaussian-mean", "gaussian-precision", "gaussian"]
+FAMILIES = [
+    "bernoulli",
+    "binomial",
+    "multinomial",
+    "poisson",
+    "exponential",
+    "gaussian-mean",
+    "gaussian-precision",
+    "gaussian",
+]

@@ -38,7 +38,9 @@ def test_lockstep_gives_the_clean_numbers_bit_for_bit(run, engine, faults, direc
 
 def test_lockstep_is_bit_identical_whatever_the_hash_seed(start, write, summary_of):
     path = write("s.toml", sensors(kind="small-world", faults=BAD_LINKS))
-    runs = [start("run", path, "--out", seed, "--no-report", env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"]
+    runs = [
+        start("run", path, "--out", seed, "--no-report", env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"
+    ]
     for command in runs:
         command.finish()
     assert_array_equal(final_beliefs(summary_of("1")), final_beliefs(summary_of("2")))
@@ -82,7 +84,9 @@ def test_an_agent_killed_twenty_times_is_heard_each_time(run, engine):
     assert_array_equal(final_beliefs(result), final_beliefs(run(sensors(rounds=70))))
     assert of_agents(result, "restarts") == [0, 0, 20, 0, 0, 0]
     for neighbour in "13":
-        assert [e["incarnation"] for e in events(result.path, "heard-again") if e["agent"] == neighbour] == list(range(1, 21))
+        assert [e["incarnation"] for e in events(result.path, "heard-again") if e["agent"] == neighbour] == list(
+            range(1, 21)
+        )
     assert engine == "simulated" or len({event["pid"] for event in events(result.path, "restart")}) == 20
 
 
@@ -113,7 +117,9 @@ def test_past_patience_the_others_go_on_and_take_the_agent_back(run, engine):
     assert {(e["agent"], e["neighbour"]) for e in events(result.path, "gave-up")} == {("1", "2"), ("3", "2")}
     assert {event["agent"] for event in events(result.path, "heard-again")} == {"1", "3"}
     assert result.summary["faults"][0]["ended_round"] >= 50 and of_agents(result, "observations") == [300] * 6
-    assert engine == "processes" or (result.summary["metrics"]["disagreement"] < 0.1 and result.summary["metrics"]["recovery"] >= 0)
+    assert engine == "processes" or (
+        result.summary["metrics"]["disagreement"] < 0.1 and result.summary["metrics"]["recovery"] >= 0
+    )
 
 
 def test_a_silent_neighbours_weight_goes_to_the_agent_itself(run, write):
@@ -129,7 +135,9 @@ def test_measured_loss_is_the_injected_loss_and_every_message_is_accounted_for(r
     messages = run(scenario, engine).summary["messages"]
     assert messages["sent"] >= 10_000 and messages["loss"]["injected"] == pytest.approx(0.3)
     assert messages["loss"]["measured"] == pytest.approx(0.3, abs=0.015)
-    assert messages["sent"] - messages["delivered"] - messages["dropped_by"]["loss"] <= (0 if engine == "simulated" else 20)
+    assert messages["sent"] - messages["delivered"] - messages["dropped_by"]["loss"] <= (
+        0 if engine == "simulated" else 20
+    )
 
 
 def test_measured_delay_is_the_injected_delay(run):
@@ -172,7 +180,15 @@ def test_links_take_their_loss_from_an_edge_attribute(run, write):
 
 def test_free_running_agents_with_uneven_clocks_and_loss_reach_the_target(run):
     timing = {"mode": "free", "tick": {"uniform": ["2ms", "20ms"]}}
-    result = run(sensors(8, 400, timing=timing, observations={"truth": 3.0}, faults=[{"kind": "loss", "rate": {"uniform": [0.0, 0.6]}}]))
+    result = run(
+        sensors(
+            8,
+            400,
+            timing=timing,
+            observations={"truth": 3.0},
+            faults=[{"kind": "loss", "rate": {"uniform": [0.0, 0.6]}}],
+        )
+    )
     assert_allclose(of_agents(result, "estimate"), 3.0, atol=0.15)
     assert max(of_agents(result, "sent")) > 2 * 2 * 400, "fast agents should keep relaying"
     assert of_agents(result, "rounds") == [400] * 8

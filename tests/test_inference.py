@@ -34,10 +34,14 @@ def test_conjugate_beliefs_match_the_matrix_recursion(run, write, family, name, 
 def test_finite_beliefs_match_the_matrix_recursion(run, write, family, space, name):
     case = Case(family)
     points = case.hypotheses if space == "hypotheses" else case.grid_points()
-    expected = oracle.recursion(oracle.weights(EDGES, "metropolis"), case.prior_on(points), case.evidence(points), RULES[name])
+    expected = oracle.recursion(
+        oracle.weights(EDGES, "metropolis"), case.prior_on(points), case.evidence(points), RULES[name]
+    )
     scenario = case.scenario(write, weights="metropolis")
     scenario["model"][space] = getattr(case, space)
-    estimates = np.array(points)[expected.argmax(axis=1)] if space == "hypotheses" else softmax(expected, axis=1) @ points
+    estimates = (
+        np.array(points)[expected.argmax(axis=1)] if space == "hypotheses" else softmax(expected, axis=1) @ points
+    )
     for engine in ENGINES[(space == "grid") != (name == "adaptive") :]:
         result = run(scenario, engine, rule=rule(name))
         assert_allclose(final_beliefs(result), oracle.normalised(expected), atol=1e-9)
@@ -49,7 +53,9 @@ def test_conjugate_updates_match_equation_4_by_brute_force(run, write, family):
     case = Case(family, rounds=5)
     points = case.grid_points()
     expected = case.by_brute_force(oracle.weights(EDGES, "lazy-metropolis"), points)
-    densities = [[case.log_density(keys, point) for point in points] for keys in final_beliefs(run(case.scenario(write)))]
+    densities = [
+        [case.log_density(keys, point) for point in points] for keys in final_beliefs(run(case.scenario(write)))
+    ]
     assert_allclose(softmax(densities, axis=1), expected, atol=1e-12)
 
 

@@ -79,7 +79,9 @@ async def test_observations_come_in_bounded_batches():
 
 
 def test_each_agent_is_a_process_with_sockets_in_a_private_folder(start, write, tmp_path):
-    command = start("run", write("s.toml", sensors(rounds=100_000, timing={"tick": "5ms"}, record={"every": 10})), "--out", "out")
+    command = start(
+        "run", write("s.toml", sensors(rounds=100_000, timing={"tick": "5ms"}, record={"every": 10})), "--out", "out"
+    )
     pids = wait_for_rounds(tmp_path / "out")
     assert len(set(pids.values())) == 6 and command.process.pid not in pids.values()
     agent = psutil.Process(pids["2"])

@@ -102,7 +102,9 @@ def limited(which, soft, hard):
 
 
 def test_too_few_descriptors_are_refused_with_the_number_needed(start, write, tmp_path):
-    command = start("run", write("s.toml", sensors(545, kind="star")), "--out", "out", **limited(resource.RLIMIT_NOFILE, 256, 256))
+    command = start(
+        "run", write("s.toml", sensors(545, kind="star")), "--out", "out", **limited(resource.RLIMIT_NOFILE, 256, 256)
+    )
     assert "ulimit -n 1699" in command.finish(2).stderr and not (tmp_path / "out").exists()
 
 

@@ -18,9 +18,14 @@ from beliefwire.protocol.codec import Malformed, decode, encode, holds_numbers
 from beliefwire.protocol.faults import Faults
 
 RUN = 77
-GOOD = [1, RUN, "1", 0, 1, 1, 2, 0.0, struct.pack("<2d", 6.0, 2.0)]
+GOOD = [1, RUN, "1", 0, 1, 1, 2, 0.0, struct.pack("<2d", 6.0, 2.0), 0]
 anything = st.recursive(
-    st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats() | st.text(max_size=4) | st.binary(max_size=20),
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**63)
+    | st.floats()
+    | st.text(max_size=4)
+    | st.binary(max_size=20),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
     max_leaves=8,
 )
@@ -52,7 +57,15 @@ def test_a_good_frame_ends_the_round():
 
 @pytest.mark.parametrize(
     ("field", "value"),
-    [(1, RUN + 1), (2, "2"), (3, -1), (8, bytes(8)), (8, bytes(17)), (8, struct.pack("<2d", np.nan, 1)), (8, struct.pack("<2d", 1, -np.inf))],
+    [
+        (1, RUN + 1),
+        (2, "2"),
+        (3, -1),
+        (8, bytes(8)),
+        (8, bytes(17)),
+        (8, struct.pack("<2d", np.nan, 1)),
+        (8, struct.pack("<2d", 1, -np.inf)),
+    ],
     ids=["other run", "no neighbour", "old incarnation", "short", "long", "nan", "infinite"],
 )
 def test_a_bad_frame_is_counted_and_dropped(field, value):
@@ -61,7 +74,7 @@ def test_a_bad_frame_is_counted_and_dropped(field, value):
     assert (core.rejected, core.round, core.belief.tolist()) == (1, 1, [[0, 0]])
 
 
-@given(st.integers(0, 8), anything)
+@given(st.integers(0, 9), anything)
 def test_no_value_in_any_field_upsets_an_agent(field, value):
     core = waiting_agent()
     try:
@@ -72,13 +85,24 @@ def test_no_value_in_any_field_upsets_an_agent(field, value):
     assert np.isfinite(core.belief).all()
 
 
-@given(st.binary(max_size=60) | anything.map(msgpack.packb) | anything.map(lambda body: msgpack.packb([1, "Report", body])))
+@given(
+    st.binary(max_size=60) | anything.map(msgpack.packb) | anything.map(lambda body: msgpack.packb([1, "Report", body]))
+)
 def test_garbage_is_malformed(data):
     with pytest.raises(Malformed):
         decode(data)
 
 
-@pytest.mark.parametrize("data", [b"\x91" * 100_000, b"\xdd\xff\xff\xff\xff", msgpack.packb([2, *GOOD[1:]]), msgpack.packb([*GOOD[:8], msgpack.ExtType(1, b"")])], ids=range(4))
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\x91" * 100_000,
+        b"\xdd\xff\xff\xff\xff",
+        msgpack.packb([2, *GOOD[1:]]),
+        msgpack.packb([*GOOD[:8], msgpack.ExtType(1, b""), 0]),
+    ],
+    ids=range(4),
+)
 def test_deep_huge_newer_and_extended_messages_are_malformed(data):
     with pytest.raises(Malformed):
         decode(data)

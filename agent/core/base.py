@@ -101,7 +101,7 @@ class AgentCore(ABC):
     # Events
 
     def receive(self, frame: m.Frame, now_s: float) -> None:
-        _, run, sender, incarnation, round_, oldest, _, sent_s, payload = frame
+        _, run, sender, incarnation, round_, oldest, _, sent_s, payload, _ = frame
         peer = self.peers.get(sender)
         if (
             peer is None

@@ -5,6 +5,7 @@
 - An agent keeps its last `window_rounds` messages, and never runs further than that ahead of a listener.
 - It goes on without a neighbour that is silent, or that no longer holds the round. So an agent that returns runs
   through the rounds that it missed by itself, folding in their observations, until it meets its neighbours.
+- With a tick, time lost in waiting is not made up. Only agents that were left behind ignore it, up to their goal.
 """
 
 from math import inf
@@ -14,7 +15,7 @@ from beliefwire.agent.arrays import Array
 from beliefwire.agent.core.base import AgentCore
 from beliefwire.agent.core.peers import SILENT, Peer
 from beliefwire.agent.core.voice import Speech
-from beliefwire.protocol.messages import Frame, Spawn
+from beliefwire.protocol.messages import GOAL, Frame, Spawn
 
 BURST_ROUNDS = 256  # an agent with nobody to wait for still looks at its inbox this often
 EARLY_BYTES = 32 << 20  # for frames from neighbours that have run ahead
@@ -23,7 +24,8 @@ ACKNOWLEDGE_EVERY = 4
 
 class Lockstep(AgentCore):
     __slots__ = (
-        "_evidence", "_frames", "_is_held_back", "_only_listen", "_only_speak", "_resend_gap_s", "_said", "_tick_s",
+        "_due_s", "_evidence", "_frames", "_is_held_back", "_only_listen", "_only_speak", "_paced_round",
+        "_resend_gap_s", "_said", "_tick_s",
         "_window",
     )  # fmt: skip
 
@@ -39,6 +41,7 @@ class Lockstep(AgentCore):
         self._evidence: Array | None = None  # of the round in progress, once its message is out
         self._frames: list[Frame] = []  # those that it has so far, in the speakers' order
         self._is_held_back = bool(self._tick_s or self._only_listen)
+        self._paced_round, self._due_s = 0, 0.0
         self._resend_gap_s = inf
         self._voice.oldest = self.round
 
@@ -75,8 +78,14 @@ class Lockstep(AgentCore):
 
     def _must_wait(self, now_s: float) -> bool:
         """For the round's tick, or for a listener that has fallen a whole window behind."""
-        if now_s < self.round * self._tick_s:
-            self._wake_at(self.round * self._tick_s, now_s)
+        voice = self._voice
+        for peer in self.peers.values() if self._tick_s else ():
+            voice.goal = max(voice.goal, peer.latest[GOAL], peer.round if peer.oldest > self.round else 0)
+        if self._paced_round < self.round:
+            self._paced_round = self.round
+            self._due_s = now_s if self.round < voice.goal else max(self._due_s + self._tick_s, now_s)
+        if now_s < self._due_s:
+            self._wake_at(self._due_s, now_s)
             return True
         behind = (peer for peer in self._only_listen if self.round - peer.round > self._window and not peer.silent)
         self._awaited = next(behind, None)
@@ -106,14 +115,16 @@ class Lockstep(AgentCore):
             self._wake_at(now_s + self._resend_gap_s, now_s)
 
     def _remind(self, peers: list[Peer], now_s: float) -> None:
-        """Send again what these neighbours may lack, or else only that the agent is alive."""
+        """Send again what these neighbours may lack, or else only that the agent is alive.
+
+        Silent ones too: a neighbour that cannot be heard may still hear, and be waiting.
+        """
         voice = self._voice
         ready = {peer.name: peer for peer in peers if not voice.faults.is_busy(peer.name, now_s)}
         up_to_date: set[str] = set()
         for round_, speech in self._said.items():
             for names, degree, payload in speech:
-                lacking = [name for name in names if name in ready and ready[name].round <= round_]
-                if lacking := [name for name in lacking if not ready[name].silent]:
+                if lacking := [name for name in names if name in ready and ready[name].round <= round_]:
                     voice.say(tuple(lacking), degree, payload, round_, now_s)
                     up_to_date.update(lacking if round_ == self.round else ())
         super()._remind([peer for name, peer in ready.items() if name not in up_to_date], now_s)

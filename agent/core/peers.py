@@ -7,8 +7,8 @@ from beliefwire.agent.weights import SMALLEST_WEIGHT, arc_weights, own_weights
 from beliefwire.protocol.messages import DEGREE, PAYLOAD, Frame, Neighbour, Spawn
 
 # A frame's degree is 0 when its link is off in that round. These two stand in for frames that never came.
-SILENT: Frame = (0, 0, "", 0, 0, 0, -1, 0.0, None)
-NOT_YET_HEARD: Frame = (0, 0, "", 0, 0, 0, -2, 0.0, None)
+SILENT: Frame = (0, 0, "", 0, 0, 0, -1, 0.0, None, 0)
+NOT_YET_HEARD: Frame = (0, 0, "", 0, 0, 0, -2, 0.0, None, 0)
 
 
 class Peer:

@@ -25,7 +25,7 @@ class Voice:
         self.faults = Faults(spec.seed, spec.agent, spec.incarnation, spec.faults)
         self.plain = not spec.faults and not per_neighbour and spec.link_uptime == 1
         self.outbox: list[tuple[tuple[str, ...], Frame]] = []
-        self.oldest = 0
+        self.oldest = self.goal = 0
         self.sent = 0
 
     def switch_links(self, round_: int) -> list[bool]:
@@ -53,7 +53,18 @@ class Voice:
         return speech
 
     def say(self, names: tuple[str, ...], degree: int, payload: bytes | None, round_: int, now_s: float) -> None:
-        frame = (VERSION, self._run, self._name, self._incarnation, round_, self.oldest, degree, now_s, payload)
+        frame = (
+            VERSION,
+            self._run,
+            self._name,
+            self._incarnation,
+            round_,
+            self.oldest,
+            degree,
+            now_s,
+            payload,
+            self.goal,
+        )
         if payload:
             self.sent += len(names)
         if not self.plain:

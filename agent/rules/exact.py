@@ -16,13 +16,13 @@ from hashlib import blake2b
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, Mask
+from beliefwire.agent.arrays import Array
 from beliefwire.agent.rules.heard import Heard
 from beliefwire.agent.rules.rule import Rule
 
-# A message is a sum of evidence, the number of agent-rounds in it, and then these:
-GENERATION = slice(-7, -4)  # incarnation, number and founder
-YOU_ARE_PARENT, CANNOT_HEAR_YOU, DEAD_END, COMPLETE = -4, -3, -2, -1
+# A message is a sum of evidence, the number of agent-rounds in it, and then a header with these fields:
+GENERATION = slice(0, 3)  # incarnation, number and founder
+YOU_ARE_PARENT, CANNOT_HEAR_YOU, DEAD_END, COMPLETE = 3, 4, 5, 6
 HEADER = 7
 NOBODY = -1
 
@@ -33,49 +33,52 @@ class Exact(Rule):
     generation: list[float]
 
     def start(self, prior: Array) -> None:
-        neighbours = int(self.degree[0, 0])
         self.prior = prior
         self.own = np.zeros(prior.shape[1] + 1)
         self.shown = self.own  # the evidence behind the belief on display
-        self.latest = np.zeros((neighbours, len(self.own) + HEADER))
-        self.silent = np.zeros(neighbours, dtype=bool)
+        self.silent = [False] * int(self.degree[0, 0])
         self.observing = True
         self.restarted()
 
     def restarted(self) -> None:
-        self.latest = np.zeros_like(self.latest)
+        self.latest = np.zeros((len(self.silent), len(self.own) + HEADER))
         self._found(self.incarnation, 0)
+        self._survey(self.latest[:, -HEADER:].tolist(), [True] * len(self.silent))
 
     def relay(self) -> None:
         self.observing = False
 
     def send(self, belief: Array, evidence: Array) -> Array:
-        fresh = np.append(evidence, self.observing)
+        fresh = np.concatenate((evidence[0], (self.observing,)))
         self.own, self.shown = self.own + fresh, self.shown + fresh
-        tree, unfinished = self._survey()
-        ways_on = self.latest[:, DEAD_END] == 0
-        messages = np.zeros_like(self.latest)
-        messages[:, :-HEADER] = self.own + _sums_of_others(self._sums(tree))
-        messages[:, GENERATION] = self.generation
-        messages[:, YOU_ARE_PARENT] = np.arange(len(messages)) == self.parent
-        messages[:, CANNOT_HEAR_YOU] = self.silent
-        messages[:, DEAD_END] = ways_on.sum() == ways_on
-        messages[:, COMPLETE] = unfinished.sum() == unfinished
+        messages = np.empty_like(self.latest)
+        sums = messages[:, :-HEADER]
+        # All the others' sums, from either side. Taking one from the total would turn -inf into NaN.
+        sums[:] = self.own
+        sums[1:] += self.sums[:-1].cumsum(axis=0)
+        sums[-2::-1] += self.sums[:0:-1].cumsum(axis=0)
+        ways_on, unfinished = sum(self.way_on), sum(self.unfinished)
+        messages[:, -HEADER:] = [
+            (*self.generation, link == self.parent, silent, ways_on == way_on, unfinished == waiting)
+            for link, (silent, way_on, waiting) in enumerate(
+                zip(self.silent, self.way_on, self.unfinished, strict=True)
+            )
+        ] or 0.0
         return messages
 
     def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
-        was_in_tree = self._survey()[0]
         self.latest[heard.speakers - 1] = heard.messages[heard.speakers]
-        self.silent = heard.silent
-        usable = self._usable()
-        if (was_in_tree & ~usable).any():
+        self.silent = heard.silent.tolist()
+        headers = self.latest[:, -HEADER:].tolist()
+        usable = [not (silent or header[CANNOT_HEAR_YOU]) for silent, header in zip(self.silent, headers, strict=True)]
+        if any(in_tree and not works for in_tree, works in zip(self.tree, usable, strict=True)):
             self._found(self.generation[0], self.generation[1] + 1)
-        for neighbour in np.flatnonzero(usable).tolist():
-            if (generation := self.latest[neighbour, GENERATION].tolist()) > self.generation:
-                self.generation, self.parent = generation, neighbour
-        tree, unfinished = self._survey()
-        total = self.own + self._sums(tree).sum(axis=0)
-        if total[-1] >= self.shown[-1] or not unfinished.any():  # a half-filled tree is no reason to be less sure
+        for link, header in enumerate(headers):
+            if usable[link] and header[GENERATION] > self.generation:
+                self.generation, self.parent = header[GENERATION], link
+        self._survey(headers, usable)
+        total = self.own + self.sums.sum(axis=0)
+        if total[-1] >= self.shown[-1] or not any(self.unfinished):  # a half-filled tree is no reason to be less sure
             self.shown = total
         return self.prior + self.shown[:-1]
 
@@ -84,24 +87,16 @@ class Exact(Rule):
         self.generation = [float(incarnation), float(number), float(founder)]
         self.parent = NOBODY
 
-    def _usable(self) -> Mask:
-        return ~self.silent & (self.latest[:, CANNOT_HEAR_YOU] == 0)
-
-    def _survey(self) -> tuple[Mask, Mask]:
-        """The neighbours whose sums count, and those from whom more of the network may yet come."""
-        usable = self._usable()
-        in_step = (self.latest[:, GENERATION] == self.generation).all(axis=1)
-        related = (self.latest[:, YOU_ARE_PARENT] == 1) | (np.arange(len(usable)) == self.parent)
-        tree = usable & ((in_step & related) | (self.latest[:, DEAD_END] == 1))
-        return tree, usable & np.where(tree, self.latest[:, COMPLETE] == 0, ~in_step)
-
-    def _sums(self, tree: Mask) -> Array:
-        return np.where(tree[:, None], self.latest[:, :-HEADER], 0.0)
-
-
-def _sums_of_others(rows: Array) -> Array:
-    """For each row, the sum of all the others. Subtracting from the total would turn -inf into NaN."""
-    others = np.zeros_like(rows)
-    others[1:] += np.cumsum(rows[:-1], axis=0)
-    others[:-1] += np.cumsum(rows[:0:-1], axis=0)[::-1]
-    return others
+    def _survey(self, headers: list[list[float]], usable: list[bool]) -> None:
+        """Work out whose sums count, and from whom more of the network may yet come."""
+        self.tree: list[bool] = []
+        self.unfinished: list[bool] = []
+        self.way_on = [not header[DEAD_END] for header in headers]
+        self.sums = self.latest[:, :-HEADER].copy()
+        for link, header in enumerate(headers):
+            in_step = header[GENERATION] == self.generation
+            related = in_step and (header[YOU_ARE_PARENT] or link == self.parent)
+            self.tree.append(usable[link] and bool(related or header[DEAD_END]))
+            self.unfinished.append(usable[link] and not (header[COMPLETE] if self.tree[link] else in_step))
+            if not self.tree[link]:
+                self.sums[link] = 0.0
