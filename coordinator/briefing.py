@@ -14,6 +14,7 @@ from beliefwire.protocol.times import seconds
 # by its own resends.
 MESSAGE_COST_S = 30e-6
 SHORTEST_RESEND_S = 0.003
+SETTLING_TICKS = 30
 
 
 @dataclass
@@ -28,15 +29,18 @@ class Briefing:
         plan = self.plan
         round_s = len(plan.network.speakers) * MESSAGE_COST_S * self.on_real_clock
         patience_s = seconds(plan.scenario.timing.patience)
+        heartbeat_s = max(min(max(patience_s / 20, 20 * round_s), 1.5), 3 * round_s)
+        settles = plan.free and plan.rule.settles
         self.schedule = schedule_for(plan)
         self._needs_size = plan.rule.needs_size
         self.timing = Timing(
             free=plan.free,
             tick_s=0.0,
             patience_s=patience_s,
-            heartbeat_s=max(min(max(patience_s / 20, 20 * round_s), 1.5), 3 * round_s),
+            heartbeat_s=heartbeat_s,
             resend_s=max(SHORTEST_RESEND_S, round_s),
             report_s=max(0.4, plan.network.size / (1000 if self.watched else 250)),
+            settle_s=max(SETTLING_TICKS * float(plan.ticks_s.max()), 4 * heartbeat_s) if settles else 0.0,
             window_rounds=16 if plan.network.directed else 2,
         )
 

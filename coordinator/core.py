@@ -17,7 +17,6 @@ from beliefwire.protocol import messages as m
 
 WATCH_S = 0.5
 LINKING_S = 60.0  # of no progress, before a start-up is given up
-SETTLING_TICKS = 30
 
 Locate = Callable[[str, m.Listening], str]  # the address at which the named agent reaches another
 
@@ -32,9 +31,6 @@ class Coordinator:
         self._gatherer = Gatherer(plan, briefing.schedule)
         self.timing = timing = briefing.timing
         self._silence_s = max(10.0, 2 * timing.patience_s, 6 * timing.report_s)
-        self._settle_s = (
-            max(SETTLING_TICKS * plan.ticks_s.max(), 4 * timing.heartbeat_s) * plan.free * plan.rule.settles
-        )
 
         self.commands: list[m.Command] = []
         self.events: list[dict[str, Any]] = []
@@ -280,11 +276,11 @@ class Coordinator:
         if self.anyone_at_work() or self.outages.anyone_to_return():
             return False
         reports = [member.report for member in self.roster if member.state == "running" and member.report]
-        if not self._settle_s or not reports:
+        if not (settle_s := self.timing.settle_s) or not reports:
             return True
         waited_s = self.now_s - max(member.done_s for member in self.roster)
         quiet_s = min(report.time_s for report in reports) - max(report.changed_s for report in reports)
-        return quiet_s >= self._settle_s or waited_s > self._silence_s + len(self.roster) * self._settle_s
+        return quiet_s >= settle_s or waited_s > self._silence_s + len(self.roster) * settle_s
 
     def anyone_at_work(self) -> bool:
         if not self._last_at_work.at_work:  # remembering one keeps this from being a search on every report

@@ -62,6 +62,7 @@ class Timing(NamedTuple):
     heartbeat_s: float
     resend_s: float
     report_s: float
+    settle_s: float  # a free run whose rule settles ends once nothing has changed for this long
     window_rounds: int
 
 

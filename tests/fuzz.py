@@ -1,6 +1,6 @@
 """Random networks under random faults that all heal. `python tests/fuzz.py FIRST END` runs a range of seeds.
 
-Agent i only ever observes category i of a multinomial, so a belief's i-th coordinate is how much of i's evidence it holds.
+Agent i only observes category i of a multinomial, so a belief's i-th coordinate is how much of i's evidence it holds.
 """
 
 import sys

@@ -5,6 +5,12 @@ import time
 import numpy as np
 import psutil
 
+OWN_RULE = """import beliefwire
+class Mine(beliefwire.Rule):
+    def update(self, belief, evidence, heard):
+        return heard.mean() + evidence
+"""
+
 
 def sensors(n=6, rounds=40, kind="cycle", **sections):
     """A small scenario in which every agent has its own truth, so that a mistake in fusion shows."""

@@ -1,4 +1,4 @@
-"""The same mathematics by other means: dense matrices, scipy.stats and the textbook's updates. Nothing from beliefwire."""
+"""The same mathematics by other means: dense matrices, scipy.stats and textbook updates. Nothing from beliefwire."""
 
 import numpy as np
 from scipy import stats

@@ -37,7 +37,7 @@ class FreeRunning(AgentCore):
 
     def _expects_change(self) -> bool:
         """Whether a fault is yet to end, or a quiet neighbour yet to be given up on."""
-        quiet_s = 2 * self.spec.timing.heartbeat_s
+        quiet_s = self.spec.timing.settle_s / 2
         return any(fault.window.seconds is not None for fault in self._voice.faults.open) or any(
             peer.quiet_s > quiet_s and not peer.silent for peer in self._speakers
         )

@@ -15,9 +15,9 @@ from beliefwire.agent.rules.rule import Rule
 class BadResult(ValueError):
     """A rule returned NaN, or an array of the wrong shape."""
 
-    def __init__(self, message: str, row: int = 0) -> None:
+    def __init__(self, message: str, row: int | None) -> None:
         super().__init__(message)
-        self.row = row
+        self.row = row  # of the agent to blame, if it is one
 
 
 Send = Callable[[Array, Array], Array]
@@ -31,7 +31,7 @@ def checked_steps(rule: Rule, may_rule_out: bool) -> tuple[Send, Update]:
     widths: set[int] = set()
 
     def check(method: Callable[..., Any], result: Any, rows: int | None, width: int | None) -> Array:
-        def refusal(what: str, row: int = 0) -> BadResult:
+        def refusal(what: str, row: int | None = None) -> BadResult:
             return BadResult(f"{method.__name__} returned {what} ({plugins.return_line(method)})", row)
 
         if not isinstance(result, np.ndarray) or result.ndim != 2:
@@ -40,7 +40,7 @@ def checked_steps(rule: Rule, may_rule_out: bool) -> tuple[Send, Update]:
             raise refusal(f"the shape {result.shape} in place of {(rows, width)}")
         valid = result < np.inf if may_rule_out else np.isfinite(result)
         if not valid.all():
-            raise refusal("NaN or infinity", 0 if rule.per_neighbour else int(valid.all(axis=1).argmin()))
+            raise refusal("NaN or infinity", int(valid.all(axis=1).argmin()))
         return result.astype(float)
 
     def send(belief: Array, evidence: Array) -> Array:

@@ -29,7 +29,8 @@ def run_array(recorder: Recorder, watcher: Watcher) -> Outcome:
     except Exception as error:
         if not run.in_users_code:
             raise
-        who = f"agent {recorder.plan.network.names[error.row]!r}" if isinstance(error, BadResult) else "the agents"
+        row = error.row if isinstance(error, BadResult) else None
+        who = "the agents" if row is None else f"agent {recorder.plan.network.names[row]!r}"
         status, failure, cause = "failed", f"{who} failed in round {run.round + 1}: {plugins.explain(error)}", error
     size = len(run.belief)
     agents = {
