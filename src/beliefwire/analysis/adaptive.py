@@ -26,11 +26,7 @@ def steady_state(plan: Plan, truths: Array, drifts: Array) -> dict[str, Any]:
         contrast = np.subtract(*belief.likelihood.basis(belief.points[:2]))
         spreads = contrast @ belief.likelihood.covariance(truths) @ contrast
         per_agent["variance_psi"], per_agent["variance_mu"] = variances(matrix.toarray(), spreads, delta)
-    state: dict[str, Any] = {
-        "share_on_own_side": float(np.mean(np.sign(per_agent["mean_mu"]) == np.sign(drifts))),
-        "delta0_matrix": threshold(matrix, drifts) if len(drifts) <= DENSE_AGENTS else None,
-        "delta0_block_model": _block_model_threshold(plan, drifts),
-    }
+    state: dict[str, Any] = {"share_on_own_side": float(np.mean(np.sign(per_agent["mean_mu"]) == np.sign(drifts)))}
     if (labels := community_labels(plan)) is not None:
         state["communities"] = {
             str(name): {key: float(values[labels == name].mean()) for key, values in per_agent.items()}
@@ -41,6 +37,13 @@ def steady_state(plan: Plan, truths: Array, drifts: Array) -> dict[str, Any]:
             name: {key: v[i] for key, v in per_agent.items()} for i, name in enumerate(plan.network.names)
         }
     return state
+
+
+def delta0(plan: Plan, drifts: Array) -> dict[str, float | None]:
+    return {
+        "delta0_matrix": threshold(plan.network.matrix(), drifts) if len(drifts) <= DENSE_AGENTS else None,
+        "delta0_block_model": _block_model_threshold(plan, drifts),
+    }
 
 
 def mean_before_fusion(matrix: Any, drifts: Array, delta: float) -> Array:

@@ -1,4 +1,4 @@
-"""Theorem 4 of Uribe, Olshevsky and Nedić: a bound on the belief outside a Hellinger ball around the truth.
+"""Theorem 4 of Uribe, Olshevsky and Nedić, a bound on the belief outside a Hellinger ball, and the lemma behind it.
 
 It ignores the prior, assumes one common truth, and is very loose. It is drawn for comparison, never relied on.
 """
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.integrate import cumulative_trapezoid
 from scipy.optimize import brentq
 from scipy.special import betainc, logsumexp
 
@@ -16,8 +17,10 @@ from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import Family, Finite
 from beliefwire.agent.beliefs.counts import Binomial
 from beliefwire.agent.weights import own_weights
+from beliefwire.coordinator.network import Network
 from beliefwire.coordinator.plan import Plan
 
+MOST_MIXED_AGENTS = 3000
 SCAN_POINTS = 10_001  # a finer scan can add a point or two to a covering, which hardly moves N
 MOST_DISTINCT_AGENTS = 30  # where their constants differ, each adds a pass over the scan
 
@@ -69,9 +72,7 @@ def concentration_bound(plan: Plan, theta: Array) -> dict[str, Any] | None:
 
 def _transient(plan: Plan, coverings: Array, exponents: Array, sigma: float) -> int:
     """The least round from which the theorem claims its bound, with probability 1 - sigma."""
-    network = plan.network
-    smallest = min(network.weights.min(initial=1), own_weights(network.listeners, network.weights, network.size).min())
-    mixing = 4 * log(network.size) * 4 * network.size**2 / max(smallest, 1e-100)
+    mixing = mixing_bound(plan.network)
 
     def excess(rounds: float) -> float:
         return float(log(2) + mixing + logsumexp(-rounds * exponents, b=coverings) - log(sigma))
@@ -79,6 +80,27 @@ def _transient(plan: Plan, coverings: Array, exponents: Array, sigma: float) -> 
     if not coverings.any():
         return 0
     return ceil(brentq(excess, 0, 2 * excess(0) / exponents.min(), rtol=1e-15, maxiter=500))
+
+
+def mixing_bound(network: Network) -> float:
+    """Lemma 1's bound on the mixing sum: 4 ln n / (1 - d), where 1 - d is the smallest weight over 4 n^2."""
+    smallest = min(network.weights.min(initial=1), own_weights(network.listeners, network.weights, network.size).min())
+    return 4 * log(network.size) * 4 * network.size**2 / max(smallest, 1e-100)
+
+
+def mixing_sums(network: Network) -> pd.DataFrame:
+    """The sum over t < k and j of |A^t_ij - 1/n|, for the agent i that mixes slowest, if the weights are symmetric.
+
+    The terms are smooth in t, so they are taken at log-spaced rounds and added up by the trapezium rule.
+    """
+    if network.size not in range(2, MOST_MIXED_AGENTS) or "metropolis" not in network.scheme:
+        return pd.DataFrame({"round": [], "sum": []})
+    values, vectors = (part[..., :-1] for part in np.linalg.eigh(network.matrix().toarray()))
+    slowest = (vectors**2 @ (1 / np.maximum(1 - values, 1e-12))).argmax()
+    steps = np.unique(np.geomspace(1, 1e7, 600).astype(int)) - 1
+    terms = np.abs((values ** steps[:, None] * vectors[slowest]) @ vectors.T).sum(axis=1)
+    sums = cumulative_trapezoid(terms, steps, initial=0) + (terms[0] + terms) / 2
+    return pd.DataFrame({"round": steps + 1, "sum": sums})
 
 
 def mass_outside(beliefs: pd.DataFrame, bound: dict[str, Any]) -> pd.DataFrame:

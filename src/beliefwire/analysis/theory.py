@@ -8,7 +8,7 @@ from scipy.sparse.linalg import ArpackError, eigs
 
 from beliefwire.agent.arrays import Array, weighted_logs
 from beliefwire.agent.beliefs import Family, Finite
-from beliefwire.analysis.adaptive import DENSE_AGENTS, steady_state
+from beliefwire.analysis.adaptive import DENSE_AGENTS, delta0, steady_state
 from beliefwire.analysis.concentration import concentration_bound
 from beliefwire.coordinator.optimum import influence, optimum
 from beliefwire.coordinator.plan import Plan
@@ -19,7 +19,8 @@ CUSTOM_VALUES = 100_000  # the same where each expectation has to be sampled
 ARPACK_ARCS = 300_000
 
 
-def predict(plan: Plan) -> dict[str, Any]:
+def predict(plan: Plan, thresholds: bool = True) -> dict[str, Any]:
+    """Without `thresholds`, the search for delta0 is spared."""
     network, belief = plan.network, plan.belief
     shares = influence(plan)
     predictions: dict[str, Any] = {"spectral_gap": spectral_gap(plan)}
@@ -46,7 +47,8 @@ def predict(plan: Plan) -> dict[str, Any]:
         evidence = belief.lift(family.expected(truths))
         predictions["learning"] = _learning(belief, evidence, shares)
         if plan.rule_name == "adaptive" and np.isfinite(evidence[:, :2]).all():
-            predictions["adaptive"] = steady_state(plan, truths, evidence[:, 0] - evidence[:, 1])
+            drifts = evidence[:, 0] - evidence[:, 1]
+            predictions["adaptive"] = steady_state(plan, truths, drifts) | (delta0(plan, drifts) if thresholds else {})
     return predictions
 
 

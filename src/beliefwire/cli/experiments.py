@@ -30,9 +30,7 @@ def sweep(
     with progress_bar("Sweeping") as show:
         table = plan.run(workers, scheduler, show)
     metrics = [name for name in SHOWN_METRICS if name in table and table[name].notna().any()]
-    means = table.groupby(list(swept), sort=False)[metrics].mean().head(SHOWN_SETTINGS)
-    rows = means.map("{:.4g}".format).reset_index()
-    print_rows(rows.to_numpy().tolist(), list(rows.columns))
+    print_frame(table.groupby(list(swept), sort=False)[metrics].mean().head(SHOWN_SETTINGS).reset_index())
     print(f"Results: {plan.folder / 'sweep.csv'} ({len(plan.settings):,} settings, {len(table):,} rows)")
     if (table["status"] != "finished").any():
         raise Exit(3)
@@ -46,24 +44,32 @@ def _listed(text: str) -> list[Any]:
 
 
 def reproduce(
-    name: Annotated[str, Argument(help="exponential-families, concentration, communities or exact.")],
+    name: Annotated[str, Argument(help="exponential-families, communities or exact.")],
     out: Out = None,
     settings: Settings = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Run a published experiment, and draw its figures. Vary it with --set."""
-    from beliefwire.analysis.reproductions import find_experiment
+    from beliefwire.analysis.export import write_csv
+    from beliefwire.analysis.reproductions import find_parts
     from beliefwire.analysis.sweeps import Sweep
     from beliefwire.cli.progress import progress_bar
 
-    experiment = find_experiment(name)
-    plan = Sweep(experiment.settings(changes(settings)), None, out, name)
-    with progress_bar("Reproducing") as show:
-        plan.run(workers, scheduler, show)
-    findings = experiment.conclude(plan)
-    print_rows(
-        findings.map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else cell).to_numpy().tolist(),
-        list(findings.columns),
-    )
-    print(f"Figures and tables: {plan.folder}")
+    parts = find_parts(name)
+    main, *others = ((title, part.settings(changes(settings))) for title, part in parts.items())
+    first = Sweep(main[1], None, out, name)
+    sweeps = {main[0]: first} | {title: Sweep(own, None, first.folder / title) for title, own in others}
+    for title, plan in sweeps.items():
+        with progress_bar(title) as show:
+            plan.run(workers, scheduler, show)
+        findings = parts[title].conclude(plan, first.folder)
+        write_csv(findings, first.folder / f"{title}-findings.csv")
+        print_frame(findings)
+        print()
+    print(f"Figures and tables: {first.folder}")
+
+
+def print_frame(table: Any) -> None:
+    cells = table.astype(object).map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else cell)
+    print_rows(cells.to_numpy().tolist(), list(table.columns))

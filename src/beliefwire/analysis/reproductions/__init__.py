@@ -1,14 +1,18 @@
-"""Published experiments. Each module has `settings(changes)`, and `conclude(sweep)`, which draws its figures."""
+"""Published experiments. Each part has `settings(changes)`, and `conclude(sweep, folder)`, which draws its figures."""
 
 from importlib import import_module
 from types import ModuleType
 
 from beliefwire.protocol.errors import InputError, suggest
 
-NAMES = ("exponential-families", "concentration", "communities", "exact")
+PARTS = {
+    "exponential-families": ("exponential_families", "concentration"),
+    "communities": ("communities", "threshold", "common_truth"),
+    "exact": ("exact",),
+}
 
 
-def find_experiment(name: str) -> ModuleType:
-    if name not in NAMES:
-        raise InputError(f"There is no experiment {name!r}. {suggest(name, NAMES)}")
-    return import_module(f"{__name__}.{name.replace('-', '_')}")
+def find_parts(name: str) -> dict[str, ModuleType]:
+    if name not in PARTS:
+        raise InputError(f"There is no experiment {name!r}. {suggest(name, PARTS)}")
+    return {part.replace("_", "-"): import_module(f"{__name__}.{part}") for part in PARTS[name]}

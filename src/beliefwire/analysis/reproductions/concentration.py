@@ -1,5 +1,6 @@
 """Theorem 4 of Uribe, Olshevsky and Nedić, beside the belief that is really outside its ball."""
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,15 +15,14 @@ from beliefwire.protocol.errors import InputError
 
 
 def settings(changes: dict[str, Any]) -> list[Setting]:
+    changes = {key: value for key, value in changes.items() if not key.startswith(("model.", "observations."))}
     found = combinations("concentration", {"graph.kind": ["cycle", "star"]}, {"replicates": 50, **changes})
     if not predict(make_plan(found[0].scenario)).get("concentration"):
-        raise InputError(
-            "Theorem 4 needs a truth, and a parameter of one part on a bounded range: a probability or a grid."
-        )
+        raise InputError("Theorem 4 needs a connected graph.")
     return [setting._replace(keeps_beliefs=True) for setting in found]
 
 
-def conclude(sweep: Sweep) -> pd.DataFrame:
+def conclude(sweep: Sweep, folder: Path) -> pd.DataFrame:
     figure, axes = new_figure(1, len(sweep.settings), (4.8 * len(sweep.settings), 3.7), sharey=True, squeeze=False)
     beliefs, rows, curves = sweep.table("beliefs"), [], []
     for setting, ax in zip(sweep.settings, axes[0], strict=True):
@@ -43,5 +43,5 @@ def conclude(sweep: Sweep) -> pd.DataFrame:
                 "rounds that suffice": enough,
             }
         )
-    save(figure, pd.concat(curves), sweep.folder / "concentration")
+    save(figure, pd.concat(curves), folder / "theorem-4")
     return pd.DataFrame(rows)

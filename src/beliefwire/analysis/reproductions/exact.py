@@ -1,5 +1,6 @@
 """The exact rule against the geometric one: speed on a ring whose halves disagree, and honest intervals."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def settings(changes: dict[str, Any]) -> list[Setting]:
     ]
 
 
-def conclude(sweep: Sweep) -> pd.DataFrame:
+def conclude(sweep: Sweep, folder: Path) -> pd.DataFrame:
     figure, (speed, coverage, width) = new_figure(1, 3, (11.5, 3.5))
     beliefs, common = (
         sweep.table("beliefs").query("round > 0"),
@@ -63,5 +64,5 @@ def conclude(sweep: Sweep) -> pd.DataFrame:
     finish(speed, "round", "worst agent's RMS error")
     finish(coverage, "round", "95% intervals that hold the truth", legend=False)
     finish(width, "round", "sd over the centralised posterior's", legend=False)
-    save(figure, pd.concat(curves), sweep.folder / "exact")
+    save(figure, pd.concat(curves), folder / "exact")
     return pd.DataFrame(rows)

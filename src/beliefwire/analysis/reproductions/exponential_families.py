@@ -1,15 +1,18 @@
-"""Figures 2 to 7 of Uribe, Olshevsky and Nedić: six estimation problems on five graphs of three sizes.
+"""Figures 2 to 7 and Lemma 1 of Uribe, Olshevsky and Nedić: six estimation problems on five graphs of three sizes.
 
 The paper does not give the agents' parameters, so these are our own choice. Every agent has its own truth.
 """
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from beliefwire.analysis.concentration import mixing_bound, mixing_sums
 from beliefwire.analysis.style import GREY, PALETTE, finish, new_figure, save
 from beliefwire.analysis.sweeps import Setting, Sweep, combinations
+from beliefwire.coordinator.plan import make_plan
 from beliefwire.protocol.errors import InputError, suggest
 
 _BETWEEN_HALF_AND_TWO = {"uniform": [0.5, 2.0]}
@@ -52,8 +55,9 @@ def settings(changes: dict[str, Any]) -> list[Setting]:
     return found
 
 
-def conclude(sweep: Sweep) -> pd.DataFrame:
+def conclude(sweep: Sweep, folder: Path) -> pd.DataFrame:
     """The slopes on log axes over the last decade of rounds. Geometric decay would have no steady slope."""
+    _draw_mixing(sweep, folder)
     curves = sweep.table("metrics").query("round > 0")
     slopes = []
     for family, table in curves.groupby("model.family", sort=False):
@@ -82,8 +86,26 @@ def conclude(sweep: Sweep) -> pd.DataFrame:
                 finish(ax, "round k" * (metric == "error"), title * (size == sizes[0]).item(), legend=ax is axes[0, 0])
                 ax.set_title(f"{size:,} agents" * (metric == "optimality"), fontsize="medium")
         figure.suptitle(str(family))
-        save(figure, table[["graph.n", "graph.kind", "replicate", "round", *ROWS]], sweep.folder / str(family))
+        save(figure, table[["graph.n", "graph.kind", "replicate", "round", *ROWS]], folder / str(family))
     medians = pd.DataFrame(slopes, columns=["family", "metric", "slope"]).pivot_table(
         "slope", "family", "metric", "median", sort=False
     )
     return medians.add_prefix("median slope of ").reset_index()
+
+
+def _draw_mixing(sweep: Sweep, folder: Path) -> None:
+    graphs = {(s.labels["graph.n"], s.labels["graph.kind"]): s.scenario for s in sweep.settings}
+    sizes = sorted({size for size, _ in graphs})
+    figure, axes = new_figure(1, len(sizes), (3.3 * len(sizes) + 0.6, 3.8), sharey=True, squeeze=False)
+    tables = []
+    for size, ax in zip(sizes, axes[0], strict=True):
+        for kind, colour in zip((kind for n, kind in graphs if n == size), PALETTE, strict=False):
+            network = make_plan(graphs[size, kind]).network
+            sums, bound = mixing_sums(network), mixing_bound(network)
+            ax.loglog(sums["round"], sums["sum"], color=colour, linewidth=1.3, label=kind)
+            ax.axhline(bound, color=colour, linestyle="--", linewidth=1)
+            tables.append(sums.assign(agents=size, graph=kind, bound=bound))
+        ax.plot([], [], "--", color=GREY, linewidth=1, label="Lemma 1's bound")
+        ax.set_title(f"{size:,} agents", fontsize="medium")
+        finish(ax, "round k", "mixing sum" * (size == sizes[0]), legend=size == sizes[0])
+    save(figure, pd.concat(tables), folder / "lemma-1")
