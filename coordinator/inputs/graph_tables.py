@@ -62,6 +62,8 @@ def _edges(table: Table, options: Graph) -> Sketch:
     def has_header() -> bool:
         if len(table) < 2 or table.width < 2:
             return False
+        if not table.row(0)[0]:  # above pandas' index column
+            return True
         words = ~table.holds_values(0)
         rest = table.frame.iloc[1:, :2]
         never_again = words[:2].all() and not rest.isin(table.row(0)[:2]).to_numpy().any()
