@@ -8,10 +8,19 @@ import signal
 import tomllib
 from urllib.parse import urlsplit
 
+import numpy as np
 import psutil
 import pytest
 from helpers import events, is_alive, sensors, wait_until
 from playwright.sync_api import expect, sync_playwright
+
+import beliefwire
+from beliefwire.api import carry_out
+from beliefwire.coordinator.engines.watcher import Watcher
+from beliefwire.coordinator.plan import make_plan
+from beliefwire.coordinator.recording.directory import Directory, to_json
+from beliefwire.dashboard.live import LiveRun
+from beliefwire.dashboard.replay import Replay
 
 TAG = "<img src=x onerror=window.hacked=1>"
 expect.set_options(timeout=40_000)
@@ -144,6 +153,31 @@ def test_a_finished_run_is_replayed_with_a_slider(page, start, run):
     expect(page.locator("#agent-state")).to_have_text("running")
     then = result.beliefs.query("round == 20 and agent == '0'")["estimate"].item()
     expect(page.locator("#facts")).to_contain_text(f"{then:#.5g}")
+
+
+@pytest.mark.parametrize(
+    ("model", "truth"),
+    [
+        ({"family": "bernoulli"}, 0.3),
+        ({"family": "bernoulli", "hypotheses": [0.3, 0.6]}, 0.3),
+        ({"family": "poisson", "grid": {"low": 1, "high": 5}}, 3),
+        ({"family": "gaussian-precision"}, 2),
+        ({"family": "gaussian"}, [100, 2]),
+        ({"family": "gaussian", "hypotheses": [[0, 1], [1, 1], [1, 2]]}, [1, 2]),
+        ({"family": "multinomial", "trials": 3}, [0.2, 0.3, 0.5]),
+    ],
+)
+def test_every_kind_of_belief_is_drawn_live_and_replayed(tmp_path, model, truth):
+    plan = make_plan(beliefwire.scenario(sensors(model=model, observations={"truth": truth})))
+    live = LiveRun(plan, directory := Directory(tmp_path), Watcher())
+    assert len(json.loads(to_json(live.state(None)))["values"]) == len(live.graph["points"]) == 6
+    to_json(live.agent("0", None))  # a flat prior has no density yet
+    replay = Replay(carry_out(plan, "simulated", directory, Watcher())[0])
+    belief = replay.agent("0", None)["belief"]
+    assert list(belief["series"]) == ["this agent", "centralised"]
+    for x, y in belief["series"].values():
+        mass = np.sum(y) if model.keys() & {"grid", "hypotheses"} else np.trapezoid(y, x)
+        assert mass == pytest.approx(1, abs=0.01)
 
 
 def test_a_short_run_is_paced(start, tmp_path):

@@ -74,7 +74,7 @@ class Multinomial(Family):
         from scipy.special import betainc
 
         alpha = self._parameter(x + 1)
-        return betainc(alpha, (x + 1).sum(axis=-1, keepdims=True) - alpha, theta)
+        return betainc(alpha, (x + 1).sum(axis=-1, keepdims=True) - alpha, theta.clip(0, 1))
 
 
 class Binomial(Multinomial):

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.arrays import Array
-from beliefwire.agent.beliefs import Finite
 from beliefwire.coordinator.plan import Plan
 from beliefwire.coordinator.recording.directory import FORMAT, concatenate, plain
 from beliefwire.coordinator.recording.outcome import Outcome
@@ -20,7 +19,7 @@ STATUSES = ("finished", "degraded", "interrupted", "failed")  # from best to wor
 
 def describe_plan(plan: Plan, engine: str) -> dict[str, Any]:
     """The part that is known at the start. A run that is killed outright keeps this status."""
-    network, belief = plan.network, plan.belief
+    network, hypotheses = plan.network, plan.model.hypotheses
     return {
         "format": FORMAT,
         "status": "interrupted",
@@ -32,8 +31,8 @@ def describe_plan(plan: Plan, engine: str) -> dict[str, Any]:
             "directed": network.directed,
             "weights": network.scheme,
         },
-        "parameter": list(belief.likelihood.parts),
-        "hypotheses": _squeezed(belief.points) if isinstance(belief, Finite) and not belief.is_grid else None,
+        "parameter": list(plan.belief.likelihood.parts),
+        "hypotheses": _squeezed(np.array(hypotheses)).tolist() if hypotheses else None,
         "family": plan.model.family,
         "grid": plan.model.grid,
         "notes": plan.notes,

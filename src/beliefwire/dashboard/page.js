@@ -37,7 +37,12 @@ function drawGraph(neighbours) {
   const alive = where("running"), thin = Math.max(0.6, size / 14);
   const colours = { color: alive.map((agent) => state.values[agent] ?? NaN), colorscale: "Cividis", cmin: graph.range?.[0], cmax: graph.range?.[1] };
   const colorbar = { title: { text: literal(graph.measure), side: "right" }, thickness: 12, len: 0.6, outlinewidth: 0 };
-  const labelled = count <= 40 ? graph.names.map((name, agent) => ({ x: graph.points[agent][0], y: graph.points[agent][1], text: literal(name.slice(0, 16)), showarrow: false, yshift: size / 2 + 9 })) : [];
+  const [low, high] = graph.range ?? [Math.min(...colours.color), Math.max(...colours.color)];
+  const labelled = graph.names.slice(0, count <= 40 ? count : 0).map((name, agent) => {
+    const inside = name.length <= 2, light = state.states[agent] === "running" && state.values[agent] > (low + high) / 2;
+    const [x, y] = graph.points[agent], color = inside && !light ? "#fff" : "#1d2430";
+    return { x, y, text: literal(name.slice(0, 16)), showarrow: false, yshift: inside ? 0 : size / 2 + 9, font: { color } };
+  });
   const hidden = { visible: false };
   return Plotly.react("graph", [
     lines(graph.edges, `rgba(110,120,135,${Math.max(0.12, Math.min(0.55, 9 / Math.sqrt(graph.edges.length)))})`, thin),
@@ -57,16 +62,21 @@ function drawGraph(neighbours) {
 function drawCurves() {
   const { round, error, disagreement } = state.curves;
   const rule = (x, color, dash) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color, width: 1, dash } });
-  const few = state.faults.length <= 12;
+  const last = state.frames ? graph.rounds : Math.min(graph.rounds, 1.15 * state.round + 10);
+  const clusters = []; // faults that are too close to label one by one
+  for (const { round, label } of state.faults.toSorted((a, b) => a.round - b.round)) {
+    if (!clusters.length || round > clusters.at(-1).round + last / 25) clusters.push({ labels: new Set() });
+    Object.assign(clusters.at(-1), { round }).labels.add(label);
+  }
   return Plotly.react("curves", [
     { x: round, y: error, name: "error", mode: "lines", line: { color: BLUE } },
-    { x: round, y: disagreement, name: "disagreement", mode: "lines", line: { color: GREEN } },
+    { x: round, y: disagreement, name: "disagreement", mode: "lines", line: { color: GREEN, dash: "4px,3px" } },
   ], {
     ...STYLE, legend: LEGEND, margin: { l: 44, r: 8, t: 24, b: 32 },
-    xaxis: { title: { text: "round", standoff: 4 }, range: [0, state.frames ? graph.rounds : Math.min(graph.rounds, 1.15 * state.round + 10)] },
+    xaxis: { title: { text: "round", standoff: 4 }, range: [0, last] },
     yaxis: error.concat(disagreement).slice(5).some((value) => value !== null && value < 1e-12) ? { type: "linear", rangemode: "tozero" } : { type: "log", nticks: 5 },
     shapes: [...state.faults.map((fault) => rule(fault.round, VERMILION, "dot")), rule(state.round, "#14213d")],
-    annotations: few ? state.faults.map((fault) => ({ x: fault.round, yref: "paper", y: 1, yanchor: "top", xanchor: "left", textangle: 90, text: fault.label, showarrow: false, font: { color: VERMILION, size: 10 } })) : [],
+    annotations: clusters.map(({ round, labels }) => ({ x: round, yref: "paper", y: 1, yanchor: "top", xanchor: "left", textangle: 90, text: [...labels].join(", "), showarrow: false, font: { color: VERMILION, size: 10 } })),
   }, CONFIG);
 }
 
@@ -83,11 +93,11 @@ function drawAgent(agent) {
     neighboursOf = chosen;
   }
   const traces = Object.entries(agent.belief.series).map(([name, [x, y]], order) => {
-    const color = order ? ORANGE : BLUE;
-    return agent.belief.bars ? { name, x, y, type: "bar", marker: { color } } : { name, x, y, mode: "lines", fill: "tozeroy", line: { color } };
+    const color = order ? ORANGE : BLUE, peak = Math.max(...y); // at one scale, the wider curve would look flat
+    return agent.belief.bars ? { name, x, y, type: "bar", marker: { color } } : { name, x, y: y.map((value) => value / peak), mode: "lines", fill: "tozeroy", line: { color } };
   });
   const xaxis = { type: agent.belief.bars ? "category" : "linear" };
-  return Plotly.react("belief", traces, { ...STYLE, showlegend: true, legend: LEGEND, xaxis, margin: { l: 30, r: 4, t: 22, b: 22 } }, CONFIG);
+  return Plotly.react("belief", traces, { ...STYLE, showlegend: true, legend: LEGEND, xaxis, yaxis: { visible: agent.belief.bars }, margin: { l: 30, r: 4, t: 22, b: 22 } }, CONFIG);
 }
 
 function drawStatus() {

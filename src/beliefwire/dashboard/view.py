@@ -158,6 +158,7 @@ def _log(events: Sequence[Json]) -> list[Json]:
         if event["event"] != "start":
             key = (event["event"], event["fault"]) if event["event"] in ("began", "ended") else number
             what = f"{event['kind']} {event['event']}" if "kind" in event else event["event"].replace("-", " ")
+            what += {"gave-up": " on", "heard-again": " from"}.get(event["event"], "")
             about = event.get("neighbour") or event.get("truth") or event.get("cause") or ""
             line = lines.setdefault(
                 key, {"time_s": event["time_s"], "round": event["round"], "what": f"{what} {about}", "agents": []}
