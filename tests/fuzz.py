@@ -62,18 +62,29 @@ def draw_scenario(seed):
     }
 
 
+class Remembering(Simulation):
+    """Keeps each agent's latest core: one that is killed or paused has still produced what it did."""
+
+    def __init__(self, briefing):
+        self.latest = {}
+        super().__init__(briefing)
+
+    def _spawn(self, spec):
+        super()._spawn(spec)
+        self.latest[spec.agent] = self.awake[spec.agent]
+
+
 def check(seed):
     table = draw_scenario(seed)
     plan = make_plan(beliefwire.scenario(table))
-    simulation = Simulation(Briefing(plan, run=0, on_real_clock=False))
+    simulation = Remembering(Briefing(plan, run=0, on_real_clock=False))
     core, exact = simulation.coordinator, table["rule"]["name"] == "exact"
-    produced, latest = np.zeros(plan.network.size), dict(simulation.awake)
+    produced = np.zeros(plan.network.size)
     while core.stage != "over":
         simulation.advance(1 if exact else 1000)
         assert simulation.now_s < 120, "it does not finish"
         if exact:
-            latest |= simulation.awake  # one that was just killed or paused has still produced what it did
-            for name, agent in latest.items():
+            for name, agent in simulation.latest.items():
                 produced[int(name)] = min(agent.round - (not agent._own), plan.rounds) - agent.spec.first_round + 1
             for name, agent in simulation.awake.items():
                 assert (agent.belief[0] <= produced).all(), f"agent {name} counts evidence twice at {simulation.now_s}"

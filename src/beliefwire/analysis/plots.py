@@ -47,7 +47,8 @@ def _curves(result: Result, ax: Axes, series: list[tuple[str, str, str, str]], t
         return None
     numbers = pd.concat([band(ax, metrics, *line) for line in series])
     leading = values.iloc[:, 0].dropna()
-    if log and len(leading) and (leading > 1e-13).mean() > 0.9:  # errors over hypotheses are often exactly 0
+    # Errors over hypotheses are often exactly 0, and those of an adaptive rule hardly fall.
+    if log and len(leading) and (leading > 1e-13).mean() > 0.9 and leading.max() > 4 * leading.min():
         ax.set_yscale("log")
         if not result.summary.get("faults") and not result.scenario["observations"].get("changes"):
             ax.set_xscale("log")

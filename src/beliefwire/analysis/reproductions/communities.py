@@ -22,7 +22,7 @@ from beliefwire.coordinator.scenario.loading import load_scenario
 from beliefwire.protocol.errors import InputError
 
 PREDICTED_GRAPHS = 100
-PICTURED = {"graph.sizes": [20, 15], "graph.p": [[0.8, 0.1], [0.1, 0.9]], "rule.delta": 0.3}
+PICTURED = {"graph.sizes": [20, 15], "graph.p": [[0.8, 0.1], [0.1, 0.9]]}
 
 
 def over_deltas(deltas: list[float], changes: dict[str, Any]) -> list[Setting]:
