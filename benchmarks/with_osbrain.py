@@ -11,7 +11,7 @@ import osbrain
 from workload import Learner, tell
 
 multiprocessing.set_start_method("fork", force=True)
-FINISHED = multiprocessing.Semaphore(0)
+FINISHES, FINISHED = os.pipe()
 
 
 class RingAgent(osbrain.Agent):
@@ -33,7 +33,7 @@ class RingAgent(osbrain.Agent):
         self.begin()
         self.learner.take(bytes(message))
         while self.learner.step():
-            FINISHED.release() if self.learner.round == self.learner.rounds else self.speak()
+            os.write(FINISHED, b".") if self.learner.round == self.learner.rounds else self.speak()
 
 
 def main(count: int, rounds: int, transport: str) -> None:
@@ -48,8 +48,7 @@ def main(count: int, rounds: int, transport: str) -> None:
         began_s = time.monotonic()
         agents[0].begin()  # each of the others begins when it first hears
         for _ in agents:
-            if not FINISHED.acquire(timeout=600):
-                raise TimeoutError("an agent did not finish")
+            os.read(FINISHES, 1)
         tell(began_s - launched_s, time.monotonic() - began_s)
     finally:
         registry.shutdown(timeout=120)
