@@ -64,7 +64,7 @@ class Checkpoints:
                 body = data[_HEADER.size : _HEADER.size + length]
                 if magic == _MAGIC and version > FORMAT:
                     raise ValueError(f"{path} has checkpoint format {version}, and needs a newer beliefwire")
-                if magic == _MAGIC and run == self._run and crc32(body) == checksum:
+                if magic == _MAGIC and run == self._run and body and crc32(body) == checksum:
                     found.append((sequence, body))
         if not found:
             return None

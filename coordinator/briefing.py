@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from beliefwire.coordinator.models import model_for_agents
+from beliefwire.coordinator.network import Network
 from beliefwire.coordinator.plan import Plan
 from beliefwire.coordinator.recording.sampling import schedule_for
 from beliefwire.protocol.messages import Neighbour, Spawn, Timing
@@ -23,23 +24,28 @@ class Briefing:
     run: int
     on_real_clock: bool
     watched: bool = False  # live, so that reports should come often
+    shared_cores: int = 0  # if all agents run on one machine
     keys: list[tuple[bytes, bytes]] = field(default_factory=list)  # public and secret, if any link is over TCP
 
     def __post_init__(self) -> None:
         plan = self.plan
         round_s = len(plan.network.speakers) * MESSAGE_COST_S * self.on_real_clock
         patience_s = seconds(plan.scenario.timing.patience)
-        heartbeat_s = max(min(max(patience_s / 20, 20 * round_s), 1.5), 3 * round_s)
+        # Each timer costs a process several rounds' time, and a run without faults has little use for them.
+        calm = not (plan.scenario.faults or self.watched)
+        heartbeat_s = max(min(max(patience_s / (10 if calm else 20), 20 * round_s), 1.5), 3 * round_s)
         settles = plan.free and plan.rule.settles
         self.schedule = schedule_for(plan)
         self._needs_size = plan.rule.needs_size
+        in_pairs = calm and self.shared_cores and not plan.ticks_s.any()
+        self._sides = two_sides(plan.network, 2 * self.shared_cores) if in_pairs else None
         self.timing = Timing(
             free=plan.free,
             tick_s=0.0,
             patience_s=patience_s,
             heartbeat_s=heartbeat_s,
             resend_s=max(SHORTEST_RESEND_S, round_s),
-            report_s=max(0.4, plan.network.size / (1000 if self.watched else 250)),
+            report_s=max(1.0 if calm else 0.4, plan.network.size / (1000 if self.watched else 250)),
             settle_s=max(SETTLING_TICKS * float(plan.ticks_s.max()), 4 * heartbeat_s) if settles else 0.0,
             window_rounds=16 if plan.network.directed else 2,
         )
@@ -61,6 +67,8 @@ class Briefing:
             )
             for other, (heard, told) in network.neighbours[agent].items()
         ]
+        sides = self._sides
+        partners = [other for other in network.neighbours[agent] if sides[other] != sides[agent]] if sides else []
         prior = plan.prior[agent % len(plan.prior)]
         return Spawn(
             agent=network.names[agent],
@@ -78,6 +86,8 @@ class Briefing:
             own_weight=float(network.own_given[agent]),
             link_uptime=uptime,
             neighbours=neighbours,
+            partners=[network.names[other] for other in partners],
+            pair_parity=sides[agent] if sides else 0,
             timing=self.timing._replace(tick_s=float(plan.ticks_s[agent % len(plan.ticks_s)])),
             schedule=self.schedule,
             faults=[],
@@ -87,3 +97,20 @@ class Briefing:
             restart="",
             secret_key=self.keys[agent][1] if self.keys else b"",
         )
+
+
+def two_sides(network: Network, least: int) -> list[int] | None:
+    """0 or 1 for each agent, if nearly every link then joins the sides, as on a ring, a grid or a tree.
+
+    The sides work in turn, so each needs at `least` enough agents to keep the cores busy.
+    """
+    if network.directed:
+        return None
+    sides, reached = {0: 0}, [0]
+    for agent in reached:
+        fresh = [other for other in network.neighbours[agent] if other not in sides]
+        sides.update(dict.fromkeys(fresh, 1 - sides[agent]))
+        reached += fresh
+    side = np.array([sides.get(agent, 0) for agent in range(network.size)])
+    fits = np.bincount(side, minlength=2).min() >= least
+    return side.tolist() if fits and (side[network.speakers] != side[network.listeners]).mean() >= 0.9 else None

@@ -92,6 +92,8 @@ class Spawn(NamedTuple):
     own_weight: float
     link_uptime: float
     neighbours: list[Neighbour]
+    partners: list[str]  # neighbours who must be a round ahead before the agent ends a round
+    pair_parity: int  # of this parity; theirs is the other
     timing: Timing
     schedule: Schedule
     faults: list[Fault]

@@ -75,9 +75,7 @@ def test_a_dask_cluster_gets_the_files_and_gives_the_same_table(write, tmp_path)
     commands = [["scheduler", "--port", str(port)], *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2]
     cluster = [subprocess.Popen([sys.executable, "-m", "dask", *command, *common], cwd="/") for command in commands]
     # The rule tells on a worker that reads it from the user's own folder.
-    guard = (
-        f"import os\nassert os.getcwd() != '/' or {str(tmp_path)!r} not in __file__\n"
-    )
+    guard = f"import os\nassert os.getcwd() != '/' or {str(tmp_path)!r} not in __file__\n"
     scenario = sensors(
         observations={"file": write("d.csv", "agent,value\n0,1\n1,2\n0,4\n")},
         rule={"name": write("mine.py", guard + OWN_RULE) + ":Mine"},

@@ -9,6 +9,11 @@ from oracle import ARCS, EDGES, FAMILIES, Case
 from scipy import stats
 from scipy.special import softmax
 
+import beliefwire
+from beliefwire.coordinator.briefing import Briefing
+from beliefwire.coordinator.engines.simulated import Simulation
+from beliefwire.coordinator.plan import make_plan
+
 ENGINES = ["processes", "simulated", "array"]
 RULES = {"geometric": None, "adaptive": 0.2}
 
@@ -162,3 +167,14 @@ def test_psi_is_the_belief_before_fusion(run, write):
     for engine in ENGINES:
         final = run(case.scenario(write), engine, rule=rule("adaptive"), record__psi=True).final
         assert_allclose(final[["psi_shape", "psi_rate"]], case.keys(psi))
+
+
+@pytest.mark.parametrize(("kind", "n", "rounds"), [("cycle", 15, 20), ("path", 6, 21), ("grid", 12, 1)])
+def test_rounds_taken_in_pairs_give_the_same_numbers(run, kind, n, rounds):
+    scenario = sensors(n, rounds, kind)
+    simulation = Simulation(Briefing(make_plan(beliefwire.scenario(scenario)), 0, False, shared_cores=1))
+    assert all(agent.spec.partners for agent in simulation.awake.values())
+    simulation.advance(10_000)
+    assert simulation.coordinator.stage == "over"
+    sd = [np.frombuffer(member.report.belief)[1] ** -0.5 for member in simulation.coordinator.roster]
+    assert_allclose(sd, final_beliefs(run(scenario, "array"))[:, 1], rtol=1e-12)

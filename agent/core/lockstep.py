@@ -6,6 +6,8 @@
 - It goes on without a neighbour that is silent, or that no longer holds the round. So an agent that returns runs
   through the rounds that it missed by itself, folding in their observations, until it meets its neighbours.
 - With a tick, time lost in waiting is not made up. Only agents that were left behind ignore it, up to their goal.
+- An agent with partners takes its rounds two at a time, and they take the pairs in between. The numbers are the same,
+  and on a crowded machine each process is woken less often.
 """
 
 from math import inf
@@ -25,8 +27,7 @@ ACKNOWLEDGE_EVERY = 4
 class Lockstep(AgentCore):
     __slots__ = (
         "_due_s", "_evidence", "_frames", "_is_held_back", "_only_listen", "_only_speak", "_paced_round",
-        "_resend_gap_s", "_said", "_tick_s",
-        "_window",
+        "_pair_parity", "_partners", "_resend_gap_s", "_said", "_tick_s", "_window",
     )  # fmt: skip
 
     def __init__(self, spec: Spawn) -> None:
@@ -44,6 +45,7 @@ class Lockstep(AgentCore):
         self._paced_round, self._due_s = 0, 0.0
         self._resend_gap_s = inf
         self._voice.oldest = self.round
+        self._pair_parity, self._partners = spec.pair_parity, [self.peers[name] for name in spec.partners]
 
     def _advance(self, now_s: float) -> None:
         speakers, frames, burst_end = self._speakers, self._frames, self.round + BURST_ROUNDS
@@ -64,6 +66,11 @@ class Lockstep(AgentCore):
                     self._said[round_] = self._speak(evidence, now_s)
                     if self._only_speak or not self._voice.plain:
                         self._follow_up(now_s)
+            if round_ & 1 == self._pair_parity:
+                for peer in self._partners:
+                    if peer.round <= round_ and not peer.silent:
+                        self._awaited = peer
+                        return None
             while len(frames) < len(speakers):
                 peer = speakers[len(frames)]
                 frame = peer.frames.pop(round_, SILENT)

@@ -1,6 +1,7 @@
 """One OS process for each agent: the loop that joins the coordinator's core to its hosts."""
 
 import asyncio
+import os
 import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -69,7 +70,10 @@ async def coordinate(recorder: Recorder, watcher: Watcher, hosts: Hosts) -> Outc
     plan = recorder.plan
     over_tcp = hosts.is_remote or plan.scenario.timing.transport == "tcp"
     keys = [zmq.curve_keypair() for _ in plan.network.names] if over_tcp else []
-    briefing = Briefing(plan, secrets.randbits(31), on_real_clock=True, watched=watcher.steers, keys=keys)
+    cores = 0 if hosts.is_remote else os.cpu_count() or 0
+    briefing = Briefing(
+        plan, secrets.randbits(31), on_real_clock=True, watched=watcher.steers, shared_cores=cores, keys=keys
+    )
     core = Coordinator(briefing, hosts.locate, may_restart_anyone=hosts.is_remote or watcher.steers)
     news = asyncio.Event()
     errors: list[Exception] = []
