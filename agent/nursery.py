@@ -19,11 +19,14 @@ import msgpack
 import numpy as np
 
 from beliefwire.agent.beliefs import build_belief
+from beliefwire.agent.core import create_core
 from beliefwire.agent.links import Place
 from beliefwire.agent.process import note_resumption, run_agent
 from beliefwire.agent.rules import RULES, find_rule
+from beliefwire.protocol import messages as m
 from beliefwire.protocol.codec import decode, encode
-from beliefwire.protocol.messages import Exited, Spawn
+
+REHEARSALS = 10  # Python specialises a function once it has run a few times
 
 
 class Nursery:
@@ -66,17 +69,14 @@ class Nursery:
             if child := self._children.pop(ended[0], None):
                 if self._pids.get(child[0]) == ended[0]:
                     del self._pids[child[0]]
-                self._host.sendall(msgpack.packb(encode(Exited(*child, os.waitstatus_to_exitcode(ended[1])))))
+                self._host.sendall(msgpack.packb(encode(m.Exited(*child, os.waitstatus_to_exitcode(ended[1])))))
 
-    def _preload(self, spec: Spawn) -> None:
+    def _preload(self, spec: m.Spawn) -> None:
         """Import users' code once, for all agents to share. If that fails, each agent will say why."""
         with suppress(Exception):
-            if spec.rule not in RULES:
-                find_rule(spec.rule)
-            belief = build_belief(spec.model)
-            belief.evidence(np.ones((2, 1, belief.likelihood.width)))
+            find_rule(spec.rule)
+            _rehearse(spec if spec.rule in RULES else spec._replace(rule="alone", rule_options={}))
         gc.collect()
-        self._ballast = _fill_heap_holes()
         gc.freeze()  # or each agent's collector would write to, and so copy, every shared page
         self._preloaded = True
 
@@ -101,18 +101,20 @@ class Nursery:
             os._exit(1)
 
 
-def _fill_heap_holes() -> list[object]:
-    """Imports leave the heap full of small holes, and an agent would copy a whole shared page to use each one.
+def _rehearse(spec: m.Spawn) -> None:
+    """Run an agent without neighbours, so that the interpreter fills its caches once and not in every child."""
+    timing = spec.timing._replace(free=False, tick_s=0.0)
+    spawn = encode(spec._replace(neighbours=[], partners=[], faults=[], halts=[], rounds=2, timing=timing))
+    observations = np.ones((2, build_belief(spec.model).likelihood.width)).tobytes()
+    for _ in range(REHEARSALS):
+        core = create_core(decode(spawn))
+        for command in (m.Observations(spec.agent, 1, observations), m.Start(spec.agent, 0.0)):
+            core.command(decode(encode(command)), 0.0)
+        for notice in core.notices:
+            encode(notice)
 
-    With them filled, its objects lie together on pages of its own, which saves memory and cache misses alike.
-    """
-    ballast: list[object] = [[object(), number * 1.5] for number in range(8000)]
-    for size in [*range(1, 480, 16), 520, 1000, 4000]:
-        ballast += [bytes(size + 1) for _ in range(400_000 // (size + 48))]
-    return ballast
 
-
-def _settle(spec: Spawn, place: Place) -> None:
+def _settle(spec: m.Spawn, place: Place) -> None:
     if sys.platform == "linux" and place.core is not None:
         with suppress(OSError):  # some sandboxes forbid it
             os.sched_setaffinity(0, [place.core])

@@ -8,7 +8,7 @@ import numpy as np
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import Belief
 
-CHUNK_VALUES = 4096  # of evidence, so that a fine grid needs no more memory than a small belief
+CHUNK_VALUES = 2048  # of evidence, so that a fine grid needs no more memory than a small belief
 
 
 class Feed:
