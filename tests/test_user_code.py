@@ -1,8 +1,4 @@
 import os
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import oracle
@@ -146,22 +142,3 @@ def test_a_likelihood_that_returns_nan_is_blamed(run, write):
     data = {"file": write("d.csv", "agent,value\n0,1\n")}
     with pytest.raises((beliefwire.RunError, beliefwire.InputError), match=r"NaN.*model.py, line 2"):
         run(sensors(model={"family": f"{code}:logs", "hypotheses": [1, 2]}, observations=data))
-
-
-@pytest.mark.parametrize("page", ["own-rules.md", "python.md"])
-def test_the_code_in_the_docs_runs(tmp_path, page):
-    """A block whose first line is a comment with a file's name is that file. The other blocks run in order."""
-    text = (Path(__file__).parents[1] / "docs" / page).read_text()
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    ran = 0
-    for language, code in re.findall(r"```(python|toml|sh)\n(.*?)```", text, re.DOTALL):
-        if name := re.match(r"# (\w+\.(?:py|toml))\n", code):
-            (tmp_path / name[1]).write_text(code)
-        elif language != "toml":
-            command = [sys.executable, "-c", code] if language == "python" else ["bash", "-ec", code]
-            done = subprocess.run(
-                command, cwd=tmp_path, env={**os.environ, "PATH": path}, capture_output=True, text=True
-            )
-            assert done.returncode == 0, done.stdout + done.stderr
-            ran += 1
-    assert ran

@@ -99,7 +99,7 @@ PerLink = Annotated[Any, AfterValidator(_plain), Field(title="per link")]
 
 
 class Chooses(Section):
-    """A section that picks out some agents."""
+    """Keys with which a fault or a change of truth picks out agents."""
 
     agents: Names | None = about("These agents, by name.")
     where: dict[str, Plain] | None = about('The agents with these attribute values, as in `{ party = "Labour" }`.')

@@ -41,7 +41,7 @@ Weights = Literal["lazy-metropolis", "metropolis", "uniform", "file"]
 
 
 class Reads(Section):
-    """Keys for a table that does not say enough about itself. They are rarely needed."""
+    """Keys of [graph] and [observations], for a table that does not say enough about itself. Rarely needed."""
 
     header: bool | None = about("Whether the table has a header row.")
     decimal: Literal[".", ","] | None = about("The decimal mark.")
@@ -180,7 +180,7 @@ class Expect(Section):
 
 
 class Scenario(Section):
-    """Top-level keys."""
+    """Keys that come before the first table."""
 
     format: int = about("The version of this file format.", FORMAT, ge=1)
     description: str = about("A line for people.", "")

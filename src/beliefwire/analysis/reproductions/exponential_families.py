@@ -81,7 +81,7 @@ def conclude(sweep: Sweep, folder: Path) -> pd.DataFrame:
                         color=GREY,
                         linewidth=2.5,
                         alpha=0.5,
-                        label="1/k and 1/k²",
+                        label="slope of 1/k (below: 1/k²)",
                     )
                 finish(ax, "round k" * (metric == "error"), title * (size == sizes[0]).item(), legend=ax is axes[0, 0])
                 ax.set_title(f"{size:,} agents" * (metric == "optimality"), fontsize="medium")
@@ -99,11 +99,11 @@ def _draw_mixing(sweep: Sweep, folder: Path) -> None:
     figure, axes = new_figure(1, len(sizes), (3.3 * len(sizes) + 0.6, 3.8), sharey=True, squeeze=False)
     tables = []
     for size, ax in zip(sizes, axes[0], strict=True):
-        for kind, colour in zip((kind for n, kind in graphs if n == size), PALETTE, strict=False):
+        for order, (kind, colour) in enumerate(zip((kind for n, kind in graphs if n == size), PALETTE, strict=False)):
             network = make_plan(graphs[size, kind]).network
             sums, bound = mixing_sums(network), mixing_bound(network)
             ax.loglog(sums["round"], sums["sum"], color=colour, linewidth=1.3, label=kind)
-            ax.axhline(bound, color=colour, linestyle="--", linewidth=1)
+            ax.axhline(bound, color=colour, linestyle=(4 * order, (3, 5)), linewidth=1.3)  # some coincide
             tables.append(sums.assign(agents=size, graph=kind, bound=bound))
         ax.plot([], [], "--", color=GREY, linewidth=1, label="Lemma 1's bound")
         ax.set_title(f"{size:,} agents", fontsize="medium")
