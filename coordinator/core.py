@@ -247,11 +247,8 @@ class Coordinator:
         """Enter the next stage if the present one is complete."""
         if self._awaited or self.stage == "over":
             return
-        living = (
-            [member for member in self.roster if member.state in ("starting", "running")]
-            if self.stage != "running"
-            else []
-        )
+        starting = self.roster if self.stage == "starting" else []
+        living = [member for member in starting if member.state in ("starting", "running")]
         if self.stage == "starting" and not all(member.linked for member in living):
             for member in living:
                 member.linked = True

@@ -42,6 +42,7 @@ def execute(
     """The summary, and the exception behind a failure in this process. `began_s` is when the command started."""
     began_s, engine = began_s or monotonic(), engine or find_engine(engine_name)
     first, scenario = plan, plan.scenario
+    numbers = range(scenario.replicate, scenario.replicate + scenario.replicates)
     replicates: list[dict[str, Any]] = []
     directory = store if isinstance(store, Directory) else None
     startup_s, flushed_s = 0.0, monotonic()
@@ -49,7 +50,7 @@ def execute(
         if directory:
             setting.write_scenario(plan, directory)
             directory.write_text("summary.json", to_json(describe_plan(plan, engine_name), indent=1))
-        for replicate in range(scenario.replicate, scenario.replicate + scenario.replicates):
+        for replicate in numbers:
             plan = first if not replicates else make_plan(scenario, replicate, first)
             recorder = Recorder(plan, store)
             outcome = engine(recorder, watcher)
@@ -57,11 +58,7 @@ def execute(
             last = outcome.status in ("failed", "interrupted") or watcher.interrupted
             try:
                 recorder.measure()
-                if (
-                    last
-                    or replicate + 1 == scenario.replicate + scenario.replicates
-                    or monotonic() > flushed_s + FLUSH_S
-                ):
+                if last or replicate == numbers[-1] or monotonic() > flushed_s + FLUSH_S:
                     recorder.flush()
                     flushed_s = monotonic()
             except RunError as error:

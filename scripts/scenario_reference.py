@@ -49,9 +49,8 @@ def rows(section: type[BaseModel]) -> str:
         if field.description and key in inspect.get_annotations(section):
             unset = field.default in (None, "", [], {})
             default = "required" if field.is_required() else "" if unset else f"`{json.dumps(field.default)}`"
-            lines.append(
-                f"| `{key}` | {field.title or type_of(field.annotation)} | {default} | {field.description} |\n"
-            )
+            kind = field.title or type_of(field.annotation)
+            lines.append(f"| `{key}` | {kind} | {default} | {field.description} |\n")
     return "\n| Key | Type | Default | Meaning |\n|---|---|---|---|\n" + "".join(lines) if lines else ""
 
 

@@ -8,7 +8,11 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from helpers import of_agents
+
+import beliefwire
 
 ROOT = Path(__file__).parents[1]
 
@@ -43,8 +47,13 @@ def test_the_studies(tmp_path, public_data):
     for path in public_data.iterdir():
         (tmp_path / path.name).symlink_to(path)
     output = follow("docs/studies.md", tmp_path)
-    for finding in ("90.4% of the agents", "10.2279", "Message loss"):
-        assert finding in output
+    assert "90.4% of the agents" in output
+    wind, radio = (beliefwire.load(next(tmp_path.glob(f"runs/{name}-*"))) for name in ("wind", "radio"))
+    assert of_agents(wind, "estimate") == pytest.approx([10.227884] * 12, abs=5e-7)
+    delivery = pd.read_csv(public_data / "grenoble.k7.gz", skiprows=1).groupby(["src", "dst"])["pdr"].mean()
+    assert radio.summary["messages"]["loss"]["measured"] == pytest.approx(1 - delivery.mean(), abs=0.02)
+    assert len(set(of_agents(radio, "pid"))) == 50
+    assert radio.summary["metrics"]["error"] < 0.2
 
 
 def test_the_scenario_in_the_readme(run):

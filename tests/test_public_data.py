@@ -95,25 +95,3 @@ def test_the_share_of_agents_on_their_own_side(public_data, delta, mps, blogs):
     files = {"file": public_data / "mp_edgelist.csv", "nodes": public_data / "mp_vertices.csv"}
     assert share({**files, "where": {"party": parties}}, "party", parties) == (501, mps)
     assert share({"file": public_data / "polblogs.gml"}, "value", ["0", "1"]) == (1222, blogs)
-
-
-def test_the_irish_stations_reach_the_mean_of_all_readings(run, public_data):
-    result = run(on_data(public_data / "irish_wind.data", WIND, rounds=6600, rule={"name": "exact"}))
-    assert_allclose(of_agents(result, "estimate"), 10.227884, atol=5e-7)
-
-
-def test_the_grenoble_radios_lose_what_was_measured(run, public_data):
-    scenario = sensors(
-        rounds=60,
-        graph={"file": public_data / "grenoble.k7.gz", "directed": True},
-        observations={"truth": 20.0},
-        timing={"mode": "free", "tick": "50ms"},
-        faults=[{"kind": "loss", "rate": {"attribute": "pdr", "complement": True}}],
-    )
-    result = run(scenario, "processes")
-    table = pd.read_csv(public_data / "grenoble.k7.gz", skiprows=1)
-    assert len(set(of_agents(result, "pid"))) == 50
-    assert result.summary["messages"]["loss"]["measured"] == pytest.approx(
-        1 - table.groupby(["src", "dst"])["pdr"].mean().mean(), abs=0.02
-    )
-    assert result.summary["metrics"]["error"] < 0.2

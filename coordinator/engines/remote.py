@@ -109,17 +109,7 @@ class RemoteHosts:
     async def _gather(self, watcher: Watcher) -> None:
         until_s, said = monotonic() + self._wait_s, ""
         while len(here := [line for line in self._newcomers if line.quiet_s < VACANT_S]) < self._count:
-            hellos = [self._hellos[line] for line in here]
-            status = f"{len(here)} of {self._count} host(s) have joined" + f" ({some(h.name for h in hellos)})" * bool(
-                here
-            )
-            if here and all(hello.place is not None for hello in hellos):
-                status += f"; missing: index {some(sorted(set(range(self._count)) - {h.place or 0 for h in hellos}))}"
-            elif here and all(hello.agents for hello in hellos):
-                claimed = {name for hello in hellos for name in hello.agents}
-                status += (
-                    f"; missing: agent(s) {some(name for name in self._plan.network.names if name not in claimed)}"
-                )
+            status = self._roll_call([self._hellos[line] for line in here])
             if status != said:
                 self._tell(f"Listening on port {self._board.port}. {(said := status)}.")
             if watcher.interrupted:
@@ -129,6 +119,19 @@ class RemoteHosts:
             await asyncio.sleep(0.05)
         self._newcomers = {line: self._newcomers[line] for line in here}
         self._assign(here[: self._count])
+
+    def _roll_call(self, hellos: list[m.Hello]) -> str:
+        status = f"{len(hellos)} of {self._count} host(s) have joined"
+        if not hellos:
+            return status
+        status += f" ({some(hello.name for hello in hellos)})"
+        if all(hello.place is not None for hello in hellos):
+            places = {hello.place for hello in hellos}
+            status += f"; missing: index {some(index for index in range(self._count) if index not in places)}"
+        elif all(hello.agents for hello in hellos):
+            claimed = {name for hello in hellos for name in hello.agents}
+            status += f"; missing: agent(s) {some(name for name in self._plan.network.names if name not in claimed)}"
+        return status
 
     def _assign(self, lines: list[Line]) -> None:
         network = self._plan.network

@@ -119,13 +119,7 @@ def replacing(path: Path) -> Iterator[Path]:
 def plain(value: Any) -> Any:
     """As strict JSON can hold it: null for NaN, and the largest float for infinity."""
     if isinstance(value, float):
-        return (
-            float(value)
-            if math.isfinite(value)
-            else None
-            if value != value
-            else math.copysign(sys.float_info.max, value)
-        )
+        return None if math.isnan(value) else max(-sys.float_info.max, min(float(value), sys.float_info.max))
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):

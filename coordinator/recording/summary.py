@@ -70,7 +70,7 @@ def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[s
         if recorder.meter.centralised:
             summary["centralised"] = _beliefs(plan, recorder.meter.centralised[-1])[0]
         if plan.network.size <= LISTED_AGENTS:
-            facts = zip(*(plain(values) for values in outcome.agents.values()), strict=True)
+            facts = zip(*(np.asarray(values).tolist() for values in outcome.agents.values()), strict=True)
             rows_ = zip(plan.network.names, facts, _beliefs(plan, outcome.beliefs), strict=True)
             summary["agents"] = {
                 name: dict(zip(outcome.agents, row, strict=True)) | belief for name, row, belief in rows_

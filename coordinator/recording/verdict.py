@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from math import floor, log10
 from typing import Any
 
@@ -66,7 +67,8 @@ def _conclusion(summary: Summary) -> Iterator[str]:
     finished = [agent for agent in summary["agents"].values() if agent["state"] == "finished"]
     disagreement = metrics["disagreement"]
     if summary["hypotheses"] is not None and finished and "replicates" not in summary:
-        votes = Counter(number(agent["estimate"]) for agent in finished).most_common()
+        spell: Any = cache(number) if len(parts) == 1 else number  # a list cannot be a key
+        votes = Counter(spell(agent["estimate"]) for agent in finished).most_common()
         if len(votes) == 1:
             yield f"They all favour the hypothesis {votes[0][0]}."
         else:

@@ -48,6 +48,9 @@ def write_report(result: Result, figures: bool) -> Path:
 def _figures(result: Result, as_files: bool) -> Iterator[dict[str, Any]]:
     for kind, (_, title) in PLOTS.items():
         figure, ax = new_figure()
+        if not as_files:  # fitting the margins would take longer than drawing
+            figure.set_layout_engine(None)
+            figure.subplots_adjust(left=0.15, right=0.97, bottom=0.13, top=0.95)
         with suppress(InputError):  # not every run has something for every plot
             numbers = draw(result, kind, ax)
             if as_files:

@@ -35,6 +35,10 @@ def new_figure(
 def finish(ax: Axes, x: str, y: str, legend: bool = True) -> None:
     ax.set(xlabel=x, ylabel=y)
     ax.spines[["top", "right"]].set_visible(False)
+    for axis in (ax.xaxis, ax.yaxis):
+        low, high = axis.get_view_interval()
+        if axis.get_scale() == "log" and high > 100 * low:
+            axis.minorticks_off()  # they add little, and take most of the time to draw
     ax.grid(color="#e6e8eb", linewidth=0.6)
     ax.set_axisbelow(True)
     if legend and ax.get_legend_handles_labels()[0]:
@@ -51,4 +55,5 @@ def save(figure: Figure, numbers: pd.DataFrame, stem: Path) -> None:
     for extension in FORMATS:
         with replacing(stem.with_name(f"{stem.name}.{extension}")) as path:
             figure.savefig(path, format=extension, dpi=200)
+        figure.set_layout_engine("none")  # once is enough
     write_csv(numbers, stem.with_name(f"{stem.name}.csv"))

@@ -84,10 +84,8 @@ def host(
             tell(f"note: {note}")
         return data
 
-    if (
-        not (address := re.fullmatch(r"(?:tcp://)?([\w.-]+)(?::(\d{1,5}))?", coordinator))
-        or int(address[2] or 0) > 65535
-    ):
+    address = re.fullmatch(r"(?:tcp://)?([\w.-]+)(?::(\d{1,5}))?", coordinator)
+    if not address or int(address[2] or 0) > 65535:
         raise InputError(f"{coordinator!r} is not a name or an IPv4 address, with or without a :port.")
     if observations and not (agent and observations.is_file()):
         raise InputError("--observations needs a file that exists, and --agent for each agent whose data it holds.")
@@ -98,9 +96,7 @@ def host(
         port=int(address[2] or DEFAULT_PORT),
         keys=read_keys(keys, "host"),
         hello=hello,
-        interface=bind
-        if bind == "0.0.0.0"
-        else _resolved(bind, "--bind") or ("0.0.0.0" if advertised and not advertised.startswith("127.") else ""),
+        interface=_interface(bind, advertised),
         ports=_port_range(ports) if ports else None,
         folder=state,
         code_folders=[*filter(None, [code]), FOLDER],
@@ -110,6 +106,12 @@ def host(
         tell=tell,
     )
     asyncio.run(remote.serve())
+
+
+def _interface(bind: str, advertised: str) -> str:
+    if bind == "0.0.0.0" or (not bind and advertised and not advertised.startswith("127.")):
+        return "0.0.0.0"
+    return _resolved(bind, "--bind")
 
 
 def _resolved(name: str, option: str) -> str:
