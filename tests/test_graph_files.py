@@ -41,6 +41,10 @@ UNDIRECTED = {
     "networkx.edgelist": rows("{} {} {{'weight': 1.5}}"),
     "titled.k7.gz": gzip.compress(('{"site": "lab", "n": [1, 2]}\nday,src,dst\n' + 3 * rows("1,{},{}")).encode()),
     "matrix.csv": ",Ann,Bo,Çelik,007\nAnn,0,1,1,0\nBo,1,0,1,0\nÇelik,1,1,0,1\n007,0,0,1,0\n",
+    "sorted-matrix.csv": ",007,ANN,BO,ÇELIK\nAnn,0,0,1,1\nBo,0,1,0,1\nÇelik,1,1,1,0\n007,0,0,0,1\n",
+    "named-rows.csv": "Ann,0,1,1,0\nBo,1,0,1,0\nÇelik,1,1,0,1\n007,0,0,1,0\n",
+    "totals.csv": ",Ann,Bo,Çelik,007,Sum\nAnn,0,1,1,0,2\nBo,1,0,1,0,2\nÇelik,1,1,0,1,3\n007,0,0,1,0,1\nSum,2,2,3,1,8",
+    "accents.csv": "from,to\n" + rows("{},{}").replace("Ç", "C\u0327", 1),
     "plain.gml": f"graph [\n{GML_NODES}{GML_EDGES}]",
     "repeats.GML": f'Creator "x"\ngraph\n[\n{GML_NODES}{GML_EDGES}{GML_EDGES}edge [ source 0 target 0 ] ]',
     "zipped.gml.gz": gzip.compress(f"graph [\n{GML_NODES}{GML_EDGES}]".encode()),
@@ -90,6 +94,35 @@ def test_a_list_with_some_pairs_both_ways_asks_for_its_direction(read):
     assert arcs(read("g.csv", text, directed=False)) == BOTH_WAYS
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["from,to\n1,2.0\n2,3.0\n", "1 2 0,5\n2 3 1,5\n", "1,2,1\n2,3,1\n", "from,to,weight\n1,2,1\n2,3,1\nTotal,,2\n"],
+)
+def test_numbered_agents(read, text):
+    assert arcs(read("g.txt", text)) == {("1", "2"), ("2", "1"), ("2", "3"), ("3", "2")}
+
+
+def test_a_small_matrix_with_only_a_header(read):
+    assert read("g.csv", "a,b,c\n0,1,0\n1,0,1\n0,1,0\n").names == ["a", "b", "c"]
+
+
+def test_names_that_differ_only_in_case_are_reported(read):
+    assert any("'Bo', 'bo'" in note for note in read("g.csv", "from,to\nAnn,Bo\nbo,Ann\n").notes)
+
+
+def test_a_node_table_needs_a_header_and_is_not_joined_by_its_index(read, write):
+    edges = "from,to\n0,1\n1,2\n"
+    network = read("g.csv", edges, nodes=write("n.csv", ",who,side\n0,2,c\n1,0,a\n2,1,b\n"))
+    assert network.attributes["side"].tolist() == ["a", "b", "c"]
+    with pytest.raises(InputError, match="Add a header"):
+        read("g.csv", edges, nodes=write("n.csv", "0,a\n1,b\n2,c\n"))
+
+
+def test_a_latitude_past_the_pole_is_refused(read):
+    with pytest.raises(InputError, match="line 3: the latitude"):
+        read("p.csv", "id,lat,lon\na,35,139\nb,139,35\n", radius=5)
+
+
 def test_matrix_market(read):
     text = "%%MatrixMarket matrix coordinate pattern symmetric\r\n% note\r\n3 3 2\r\n2 1\r\n3 2\r\n"
     assert arcs(read("g.mtx", text)) == {("1", "2"), ("2", "1"), ("2", "3"), ("3", "2")}
@@ -110,6 +143,7 @@ def test_repairs_are_reported(read):
         ("a 0 0\nb 3 4\nc 3 9.5\n", 6),
         ("name;x;y\na;0;0\nb;3;4\nc;3;9,5\n", 6),
         ("id,Latitude,Longitude\na,51.5,-0.13\nb,48.86,2.35\nc,45.76,4.84\n", 400),  # London, Paris and Lyon
+        ("id,Latitude (°),Lon (°)\na,51.5,-0.13\nb,48.86,2.35\nc,45.76,4.84\n", 400),
     ],
 )
 def test_positions_are_linked_within_a_radius(read, text, radius):
@@ -173,6 +207,8 @@ def test_a_graph_in_pieces_is_refused_unless_told_what_to_do(read):
         ("g.net", "*Vertices 2\n*Edges\n1 3\n", "line 3 names a vertex"),
         ("g.net", "*Vertices 999999999\n", "over the limit"),
         ("g.mtx", "%%MatrixMarket matrix coordinate pattern general\n999999999 999999999 1\n1 2\n", "over the limit"),
+        ("g.csv", "from,to,weight\na,b,0,5\n", "line 2 has more cells"),
+        ("g.csv", "from,to,weight,weight\na,b,1,2\n", "more than one column named 'weight'"),
         ("g.csv", "", "is empty"),
         ("g.csv", b"\x00\x01\x02\xff" * 9, "is not text"),
         ("g.csv.gz", b"not zipped", "gzip"),

@@ -63,6 +63,12 @@ SAVED = {
     "month first": long(dates="%m/%d/%y"),
     "month names": long(dates="%d %b %Y"),
     "times": long(dates="%Y-%m-%dT08:30:00Z"),
+    "totals": long() + "Total,,1060.125\nAverage,,106\n",
+    "units": long().replace("level\n", "level\n,,m3/s\n"),
+    "remarks without a title": long().replace("\n", ",\n").replace("8.75,", "8.75,checked"),
+    "true minus signs": long().replace("-2.25", "\u22122.25"),
+    "a marked file that starts with a sign": "\ufeff# é\n" + long().replace("-2.25", "\u22122.25"),
+    "two spellings of an accent": long().replace("ü", "u\u0308", 1),
     "numbered rounds": long(dates="%j"),
 }
 
@@ -99,6 +105,34 @@ def test_the_wide_layouts(write, style, title):
 def test_streams_of_different_lengths_go_by_file_order(write):
     _, values = read(write("d.csv", "agent,value\na,1\na,2\nb,3\na,4\n"))
     assert_array_equal(values, [[1, 3], [2, np.nan], [4, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("layout", "text", "names"),
+    [
+        ("columns", ",a,b,Total\n1,1,2,3\n2,3,4,7\nTotal,4,6,10\n", ["a", "b"]),
+        ("columns", "a b\n1,0 2,0\n3,0 4,0\n", ["a", "b"]),
+        ("rows", "agent,r1,r2,Mean\na,1,3,2\nb,2,4,3\nSum,3,7,5\n", ["a", "b"]),
+        ("rows", "agent,1,2\na,1,3\nb,2,4\n", ["a", "b"]),
+        ("rows", "station,2010,2015\na,1,3\nb,2,4\n", ["a", "b"]),
+        ("rows", "station,t1,t2\n101,1,3\n102,2,4\n", ["101", "102"]),
+    ],
+)
+def test_margins_are_not_observations(write, layout, text, names):
+    found = read(write("d.csv", text), layout=layout)
+    assert (found[0], found[1].tolist()) == (names, [[1, 2], [3, 4]])
+
+
+@pytest.mark.parametrize("days", ["Dec-23 Jan-24 Feb-24", "9.2023 10.2023 1.2024", "30/1 2/2 1/3"])
+def test_dates_without_a_day_or_a_year(write, days):
+    text = "agent,t,value\n" + "".join(f"a,{day},{n}\n" for n, day in enumerate(days.split()))
+    assert read(write("d.csv", text), round="t")[1][:, 0].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("decimal", [{}, {"decimal": ","}])
+def test_a_workbook_mixes_true_numbers_with_decimal_commas(tmp_path, decimal):
+    pd.DataFrame({"agent": "a", "value": [1.234, "2,5"]}).to_excel(tmp_path / "d.xlsx", index=False)
+    assert read(tmp_path / "d.xlsx", **decimal)[1][:, 0].tolist() == [1.234, 2.5]
 
 
 def test_outcomes_in_words(write):
@@ -139,6 +173,10 @@ def test_an_ambiguous_file_is_refused_with_the_cure(write, text, options, cause,
         ("agent,value\na,1\na,-1\n", {"family": "poisson"}, "line 3: the value -1 of agent 'a' is outside the support"),
         ("agent,value\na,2\n", {"family": "bernoulli"}, "line 2.*outside the support"),
         ("agent,valeu\na,1\n", {}, "no column 'value'. Did you mean 'valeu'"),
+        ("agent,value\na,1\na,2,5\n", {}, "line 3 has more cells than the header"),
+        ("agent;value\na;950\na;1.200\n", {}, "line 3.*decimal point or thousands"),
+        ("agent,t,value\na,23-12-31,1\na,24-01-01,2\n", {"round": "t"}, "year first or last"),
+        ("a,1,-\nb,3,4\n", {"layout": "rows"}, "line 1.*'-' is not a number"),
         ("agent,value\n", {}, "no rows"),
         ("agent,value\n,1\na,2\n", {}, "line 2: column 'agent' is empty"),
         ("agent,t,value\na,1,1\na,1,2\n", {"round": "t"}, "line 3 has the same agent and round as line 2"),

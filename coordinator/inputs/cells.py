@@ -28,10 +28,13 @@ def are_values(cells: Any) -> Any:
     return (cells.str.fullmatch(_NUMBER_LIKE) | cells.isin([*MISSING, "true", "false", "yes", "no"])).to_numpy(bool)
 
 
-def numbers(cells: Any, decimal: str | None, semicolons: bool, outcomes: bool) -> Array:
-    """Floats, with NaN for a missing value."""
+def numbers(cells: Any, decimal: str | None, semicolons: bool, outcomes: bool, workbook: bool = False) -> Array:
+    """Floats, with NaN for a missing value. A workbook's true numbers have a point, whatever its text cells have."""
     if not pd.api.types.is_string_dtype(cells):
         return cells.to_numpy(float, na_value=np.nan)
+    if semicolons and not decimal and _may_be_thousands(cells.iloc[:1000]) and _may_be_thousands(cells):
+        position = int(cells.str.contains(".", regex=False).to_numpy(bool).argmax())
+        raise BadCell(position, 'could have a decimal point or thousands. Set decimal = "." or ","')
     if decimal != ",":
         with suppress(pa.ArrowInvalid):
             return _cast(cells.mask(cells == ""))
@@ -40,6 +43,8 @@ def numbers(cells: Any, decimal: str | None, semicolons: bool, outcomes: bool) -
     if outcomes:
         text = text.replace(OUTCOMES)
     mark = decimal or _decimal_mark(text, semicolons)
+    if workbook:
+        text = text.mask(text.str.fullmatch(_NUMBER), text.str.replace(".", mark))
     group = "[., ']".replace(mark, "")
     grouped = text.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({group}\d{{3}})+([{mark}]\d*)?")
     text = text.mask(grouped, text.str.replace(group, "", regex=True))
@@ -48,6 +53,13 @@ def numbers(cells: Any, decimal: str | None, semicolons: bool, outcomes: bool) -
         hint = ", and the file mixes decimal marks" if are_values(cells.iloc[[valid.argmin()]])[0] else ""
         raise BadCell(int(valid.argmin()), f"is not a number{hint}")
     return _cast(text.str.replace(",", ".").str.removeprefix("+").mask(missing))
+
+
+def _may_be_thousands(cells: Any) -> bool:
+    """Whether they are like 950 and 1.200."""
+    dotted = cells.str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}")
+    whole = cells.str.fullmatch(r"-?\d{1,3}")
+    return bool(dotted.any() and whole.any() and (dotted | whole | (cells == "")).all())
 
 
 def _cast(text: Any) -> Array:
@@ -71,6 +83,9 @@ def _decimal_mark(text: Any, semicolons: bool) -> str:
 
 def dates(cells: Any, day_first: bool | None) -> Any:
     """Instants that sort as the dates do. Doubt about day and month matters only if it changes the order."""
+    cells = cells.str.replace(r"^([A-Za-z]{3})-(\d\d)$", r"1 \1 \2", regex=True)  # Excel's Jan-24 is a month
+    cells = cells.str.replace(r"^(\d\d?)\.(\d{4})$", r"\2-\1", regex=True)
+    cells = cells.str.replace(r"^(\d\d?/\d\d?)$", r"\1/2000", regex=True)
     parts = cells.str.extract(r"^(\d{1,2})([/.-])(\d{1,2})[/.-]\d{2,4}")
     first, second = (pd.to_numeric(parts[column]).to_numpy(float, na_value=0) for column in (0, 2))
     readings = [False]
@@ -83,6 +98,12 @@ def dates(cells: Any, day_first: bool | None) -> Any:
     if not np.array_equal(parsed[0].argsort(kind="stable"), parsed[-1].argsort(kind="stable")):
         position = int((parsed[0] != parsed[-1]).argmax())
         raise BadCell(position, "is ambiguous: it could be day/month or month/day. Set day_first = true or false")
+    if first.any() and day_first is None:
+        year_first = pd.to_datetime(cells, format="%y-%m-%d", errors="coerce").to_numpy()
+        if not np.isnat(year_first).any() and not np.array_equal(year_first.argsort(), parsed[0].argsort()):
+            raise BadCell(
+                0, "could have its year first or last. Write the year in full, or set day_first if it is last"
+            )
     return parsed[0]
 
 

@@ -78,12 +78,18 @@ def _edges(table: Table, options: Graph) -> Sketch:
         columns = [1, 2] if not table.names[0] and table.width > 2 else columns  # past pandas' index column
         table.notes.append(f"took the columns {' -> '.join(map(table.title, columns))} for the edges")
     (sources, first), (targets, second) = map(table.labels, columns)
+    first, second = _whole(first), _whole(second)
     codes, distinct = pd.factorize(
         np.column_stack([np.array(first, object)[sources], np.array(second, object)[targets]]).ravel()
     )
     titles = table.names or ["", "", "weight", *(f"column{number}" for number in range(4, table.width + 1))]
-    attributes = {titles[c]: table.attribute(c) for c in range(table.width) if c not in columns and titles[c]}
+    attributes = {
+        title: table.attribute(table.column(title, "graph") if table.names else c)
+        for c, title in enumerate(titles[: table.width])
+        if c not in columns and title
+    }
     sketch = Sketch(list(distinct), codes[0::2], codes[1::2], _declared(table.comments), {}, attributes)
+    table.note_lookalikes(sketch.names)
     if (column := table.find("type")) is not None:  # Gephi
         kinds = table.text(column).str.lower()
         if kinds.isin(["directed", "undirected"]).all():
@@ -91,6 +97,11 @@ def _edges(table: Table, options: Graph) -> Sketch:
             if sketch.directed:
                 sketch.add_reverses((kinds == "undirected").to_numpy(bool))
     return sketch
+
+
+def _whole(names: list[str]) -> list[str]:
+    """pandas writes a column of ids as 1.0, 2.0 once it has had a gap."""
+    return [name[:-2] for name in names] if all(re.fullmatch(r"\d+\.0", name) for name in names) else names
 
 
 def _declared(comments: str) -> bool | None:
@@ -106,17 +117,36 @@ def _is_square(table: Table) -> bool:
     if len(rows) > 2 and len(rows[0]) > 2 and [row[0] for row in rows[1:4]] == rows[0][1:4][: len(rows) - 1]:
         return True
     width = max((len([cell for cell in row if cell]) for row in rows), default=0)
+    if 2 < width <= len(table) + 1 <= table.width + 4 and table.holds_values(-1)[1:].all():
+        down = [fold(cell) for cell in table.text(0)]
+        for corner, *rest in rows[:2]:  # the same names in another order or letter case
+            across = {fold(cell) for cell in rest if cell}
+            fits = not corner[:1].isdigit() and len(across) < len(table) <= len(across) + 4
+            if fits and len(across & set(down[-len(across) :])) > max(1, len(across) / 2):
+                return True
+        words = ~table.holds_values(0)
+        if table.names is None and width - 1 == len(set(down)) == len(table) and words[0] and not words[1:].any():
+            return True  # only the rows are named
     if not (width <= len(table) <= width + 3 and table.holds_values(len(table) - 1).all()):
         return False
     fractions = any(re.search(r"[.,]\d*[1-9]", cell) for row in rows[-2:] for cell in row[:2])
-    zeros_and_ones = width == len(table) == 3 and {cell for row in rows for cell in row} <= {"0", "1", ""}
+    zeros_and_ones = width == 3 == len(table) - (not table.holds_values(0)[:3].any()) and {
+        cell for row in rows[-3:] for cell in row
+    } <= {"0", "1", ""}
     named = any(table.find_header(pair) is not None or table.find(pair[0]) is not None for pair in _ENDS)
     return not named and (width > 3 or fractions or zeros_and_ones)
 
 
 def _matrix(table: Table, options: Graph) -> Sketch:
     """Row i holds the weights that agent i gives to the others."""
-    table.take_header(lambda: not table.holds_values(0).all() or not table.row(0)[0] or len(table) == table.width + 1)
+
+    def has_header() -> bool:
+        words = ~table.holds_values(0)
+        return bool(words[1:].any() or not table.row(0)[0] or len(table) == table.width + (not words[0]))
+
+    table.take_header(has_header)
+    if table.width > len(table) + 1:
+        table.drop_total_columns()
     labelled = table.width == len(table) + 1
     matrix = np.nan_to_num(table.numbers(range(labelled, table.width)))
     if matrix.shape[0] != matrix.shape[1]:
@@ -143,13 +173,18 @@ def _positions(table: Table, options: Graph) -> Sketch:
         raise InputError("graph.radius: a file of positions needs a radius.")
     table.take_header(lambda: not table.holds_values(0)[1:].all(), least=2)
     axes, on_earth = list(range(table.width > 2, table.width)), False
-    for titles in (("x", "y", "z"), ("lat", "lon"), ("lat", "long"), ("lat", "lng"), ("latitude", "longitude")):
-        found = [column for title in titles if (column := table.find(title)) is not None]
-        if len(found) > 1:
+    bare = [re.sub(r"\s*[(\[].*", "", fold(title)) for title in table.names or []]  # without units
+    for titles in (("x", "y", "z"), ("lat|latitude", "lon|long|lng|longitude")):
+        matches = [[c for c, title in enumerate(bare) if title in spellings.split("|")] for spellings in titles]
+        if len(found := [columns[0] for columns in matches if columns]) > 1:
+            if max(map(len, matches)) > 1:
+                raise InputError(f"{table.origin} has more than one column for {bare[max(matches, key=len)[0]]!r}.")
             axes, on_earth = found, titles[0] != "x"
     points = table.numbers(axes)
     if not (finite := np.isfinite(points).all(axis=1)).all():
         raise InputError(f"{table.place(int(finite.argmin()))}: the position is missing.")
+    if on_earth and (beyond := np.abs(points[:, 0]) > 90).any():
+        raise InputError(f"{table.place(int(beyond.argmax()))}: the latitude is not between -90 and 90.")
     others = [column for column in range(table.width) if column not in axes]
     key = next((c for title in _NAME_COLUMNS if (c := table.find(title)) is not None), next(iter(others), None))
     names = table.distinct_labels(key) if key is not None else [str(row) for row in range(len(table))]
@@ -174,16 +209,18 @@ def join_node_table(sketch: Sketch, options: Graph) -> None:
         top = [table.row(row) for row in range(min(len(table), 30))]
         first = next((n for n, row in enumerate(top) if n and any(graph.find(cell) is not None for cell in row)), 1)
         full = max(top[:first], key=lambda row: (sum(map(bool, row)), -top.index(row)))
-        table.take_header(lambda: True, [*filter(None, full)] if first > 1 else [])
+        table.take_header(lambda: True, [*filter(None, full)] if first > 1 else [], least=2)
     titles = table.names or []
 
-    def fitness(column: int) -> tuple[int, bool]:
+    def fitness(column: int) -> tuple[int, bool, bool]:
         matched = {graph.find(name) for name in table.text(column).iloc[:2000].tolist()} - {None}
-        return len(matched), fold(titles[column]) in _NAME_COLUMNS
+        return len(matched), fold(titles[column]) in _NAME_COLUMNS, bool(titles[column])
 
     key = max(range(table.width), key=fitness)
     names = table.distinct_labels(key)
     found = np.array([-1 if (index := graph.find(name)) is None else index for name in names])
+    if (agent := graph.find(titles[key])) is not None and agent not in found:
+        raise InputError(f"{table.origin} starts with the agent {titles[key]!r}. Add a header that names the columns.")
     if (strangers := np.flatnonzero(found < 0)).size:
         name = names[strangers[0]]
         if options.unmatched == "refuse":

@@ -1,5 +1,6 @@
 """Recorded observations, from a table in any of the three layouts."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from beliefwire.coordinator.inputs.names import Matcher
 from beliefwire.coordinator.inputs.tables import Table, read_table
 from beliefwire.coordinator.scenario.schema import Observations
 from beliefwire.protocol.errors import InputError
+
+_NAME_TITLES = ("agent", "name", "id")
 
 
 @dataclass
@@ -58,6 +61,7 @@ def _long(options: Observations, known: Matcher, outcomes: bool) -> Layout:
         spellings.setdefault(name if known.find(name) is None else known.find(name), len(spellings)) for name in names
     ]
     agents, names = np.array(same)[agents], [names[first] for first in np.unique(same, return_index=True)[1]]
+    table.note_lookalikes(names)
     values = table.numbers([table.column(name, "observations.value") for name in value], outcomes)
     rounds = _rounds(table, options, agents)
     return table, names, agents, rounds, values, np.arange(len(table))
@@ -78,6 +82,7 @@ def _columns(options: Observations, known: Matcher, outcomes: bool) -> Layout:
         return True
 
     table.take_header(has_header, others)
+    table.drop_total_columns(keep=lambda name: known.find(name) is not None or Matcher(others).find(name) is not None)
     skipped = {table.column(name, "observations.ignore") for name in others}
     columns = [column for column in range(table.width) if column not in skipped]
     names = None
@@ -101,16 +106,24 @@ def _rows(options: Observations, known: Matcher, outcomes: bool) -> Layout:
 
     def has_header() -> bool:
         corner, *rest = table.row(0)
+        if corner.lower() in _NAME_TITLES:
+            return known.find(corner) is None
+        years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in rest) and rest == sorted(set(rest))
+        if years and len(rest) > 1 and len(table) > 1 and not table.holds_values(0)[0] and known.find(corner) is None:
+            if all(re.fullmatch(r"(19|20)\d\d", cell) for cell in table.row(1)[1:]):
+                raise InputError(f"{table.place(0)} could be a header or observations. Set observations.header.")
+            return True
         numbered = _counts_up(rest) and len(rest) > 2 and (not corner or not table.holds_values(0)[0])
         if numbered and corner and known.find(corner) is None and len(table) > 1 and _counts_up(table.row(1)[1:]):
             raise InputError(f"{table.place(0)} could be a header or observations. Set observations.header.")
-        return _has_words(table, slice(1, None), outcomes) or (numbered and known.find(corner) is None)
+        spoilt = corner and any(cell and value for cell, value in zip(rest, table.holds_values(0)[1:], strict=True))
+        return (_has_words(table, slice(1, None), outcomes) and not spoilt) or (numbered and known.find(corner) is None)
 
-    table.take_header(has_header, others)
+    table.take_header(has_header, others, ragged=True)
+    table.drop_total_columns(keep=lambda name: Matcher(others).find(name) is not None)
     skipped = {table.column(name, "observations.ignore") for name in options.ignore}
     name_column = table.column(options.agent, "observations.agent") if options.agent else None
-    first_is_label = bool(table.names) and (table.names or [""])[0].lower() in ("", "agent", "name", "id")
-    if name_column is None and 0 not in skipped and (first_is_label or _has_words(table, slice(1), outcomes)):
+    if name_column is None and 0 not in skipped and (_first_is_label(table) or _has_words(table, slice(1), outcomes)):
         name_column = 0
     names = None if name_column is None else table.distinct_labels(name_column)
     columns = [column for column in range(table.width) if column not in {*skipped, name_column}]
@@ -119,6 +132,19 @@ def _rows(options: Observations, known: Matcher, outcomes: bool) -> Layout:
     values = table.numbers(columns, outcomes)
     agents, rounds = np.indices(values.shape).reshape(2, -1)
     return table, names, agents, rounds, values.reshape(-1, 1), agents
+
+
+def _first_is_label(table: Table) -> bool:
+    """By its title, or as in "station, t1, t2" above whole numbers that all differ."""
+    if not table.names:
+        return False
+    if table.names[0].lower() in ("", *_NAME_TITLES):
+        return True
+    first, *rest = (re.sub(r"\d", "", title) for title in table.names)
+    apart = len(rest) > 1 and len(set(rest)) == 1 and first != rest[0]
+    if found := apart and table.text(0).is_unique and bool(table.text(0).str.isdigit().all()):
+        table.notes.append(f"took the column {table.title(0)} for the agents' names")
+    return found
 
 
 def _has_words(table: Table, part: slice, outcomes: bool) -> bool:

@@ -8,6 +8,7 @@ names keep their spelling, and every row keeps its line number for error message
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,9 @@ TOP_ROWS = 60  # where titles and the header are looked for
 _TEXT = pd.StringDtype("pyarrow")
 _COMMENT = re.compile(r'^[ \t]*(?:[#%](?:[ #%-].*)?|sep=.|\{".*\})$', re.MULTILINE)  # a JSON line counts as one
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_SUMMARY = re.compile(r"(grand )?totals?:?|(sum|mean|average):?")
+_DOTTED_DATE = r"\d+\.\d\d?\.\d\d?|\d\d?\.\d\d?\.\d+"
+_MONTH_AND_YEAR = r"(0?[1-9]|1[0-2])\.(19|20)\d\d"
 
 
 class Table:
@@ -39,6 +43,7 @@ class Table:
         self.frame = frame.set_axis(range(frame.shape[1]), axis=1)
         self.names: list[str] | None = None
         self.comments = ""
+        self.top_lines: list[str] = []
         self.notes: list[str] = []
 
     @property
@@ -63,17 +68,64 @@ class Table:
         rows = range(min(len(self), TOP_ROWS) if needed else 0)
         return next((row for row in rows if needed <= set(map(fold, self.row(row)))), None)
 
-    def take_header(self, looks_like_one: Callable[[], bool], wanted: Sequence[str] = (), least: int = 0) -> None:
-        """Drop any titles, and name the columns if there is a header. A row of `least` cells is never a title."""
+    def take_header(
+        self, looks_like_one: Callable[[], bool], wanted: Sequence[str] = (), least: int = 0, ragged: bool = False
+    ) -> None:
+        """Drop any titles, and name the columns if there is a header.
+
+        A row of `least` cells is never a title. Only `ragged` rows may be longer than the header.
+        """
         if self.names is not None:
             return
         found = None if self._options.header is False else self.find_header(wanted)
         self._drop_top(self._count_titles(least) if found is None else found)
         header = self._options.header
         if found is not None or (looks_like_one() if header is None else header):
+            line = "".join(self.top_lines[self.frame.index[0] - 1 :][:1])
             self.names, self.frame = self.row(0), self.frame.iloc[1:]
+            if line and not (ragged or self.names[-1] or line.rstrip(" ").endswith(self._separator)):
+                raise InputError(
+                    f"{self.place(int((self.text(self.width - 1) != '').argmax()))} has more cells than the header. "
+                    f"Name every column, and put quotes around any number or name with {self._separator!r} in it."
+                )
+            self._drop_units()
         if not len(self):
             raise InputError(f"{self.origin} has a header but no rows.")
+
+    def _drop_units(self) -> None:
+        """A row of units has no name in its first cell, no digits but exponents, and words above numbers."""
+        if len(self) > 1 and re.fullmatch(r"-?|\[.*\]|\(.*\)", (row := self.row(0))[0]):
+            words, numbers = ~self.holds_values(0), self.holds_values(1) & [bool(cell) for cell in self.row(1)]
+            if (words & numbers)[1:].any() and not any(re.search(r"(?<![\w^])(?<!\w-)\d", cell) for cell in row):
+                self.notes.append(f"skipped the units in {self.place(0)}")
+                self.frame = self.frame.iloc[1:]
+
+    def drop_totals(self) -> None:
+        """Drop last rows that have only numbers beside a word such as Total, which no other row has."""
+        while len(self) > 2:
+            row = self.row(-1)
+            column = next(column for column, cell in enumerate(row) if cell)
+            if not (_SUMMARY.fullmatch(fold(row[column])) and self.holds_values(-1)[column + 1 :].all()):
+                return
+            if (self.text(column) == row[column]).sum() > 1:
+                return
+            self.notes.append(f"skipped {row[column]!r} in {self.place(-1)}")
+            self.frame = self.frame.iloc[:-1]
+
+    def drop_total_columns(self, keep: Callable[[str], bool] = lambda _: False) -> None:
+        """For a table whose columns are all agents or all rounds."""
+        while self.names and self.width > 2 and _SUMMARY.fullmatch(fold(self.names[-1])) and not keep(self.names[-1]):
+            self.notes.append(f"skipped the column {self.names.pop()!r} of {Path(self.origin).name}")
+            self.frame = self.frame.iloc[:, :-1]
+
+    def note_lookalikes(self, names: Sequence[str]) -> None:
+        """They stay apart, since generated ids often differ only in case."""
+        if len(set(map(str.lower, names))) < len(names):
+            first = {name.lower(): name for name in reversed(names)}
+            other = next(name for name in names if first[name.lower()] != name)
+            self.notes.append(
+                f"names that differ only in case are separate agents: {first[other.lower()]!r}, {other!r}"
+            )
 
     def _count_titles(self, least: int) -> int:
         filled = (self.frame.iloc[:TOP_ROWS] != "").sum(axis=1).to_numpy()
@@ -117,11 +169,15 @@ class Table:
     def labels(self, column: int) -> tuple[Indices, list[str]]:
         """Each row's number among the distinct names, and those names in order of first appearance."""
         codes, distinct = self.frame[column].factorize(use_na_sentinel=False)
-        names = ["" if pd.isna(name) else as_text(name) for name in distinct]
+        names = ["" if pd.isna(name) else as_text(name) for name in distinct.tolist()]
         if "" in names:
             raise InputError(
                 f"{self.place(int((codes == names.index('')).argmax()))}: column {self.title(column)} is empty."
             )
+        if not "".join(names).isascii():  # spellings that look the same are one name
+            alike = [unicodedata.normalize("NFC", name).replace("\xa0", " ") for name in names]
+            merged, distinct = pd.factorize(np.array(alike, object))
+            return merged[codes], list(distinct)
         return codes, names
 
     def distinct_labels(self, column: int) -> list[str]:
@@ -138,13 +194,17 @@ class Table:
             return np.column_stack([part.to_numpy(float, na_value=np.nan) for part in parts])
         stacked = pd.concat([self.text(column) for column in columns], ignore_index=True)
         with self._locating(columns, np.arange(len(self))):
-            values = cells.numbers(stacked, self._options.decimal, self._separator == ";", outcomes)
+            values = self._parse(stacked, outcomes)
         return values.reshape(len(columns), -1).T
+
+    def _parse(self, text: Any, outcomes: bool = False) -> Array:
+        workbook = suffix(Path(self.origin)) in _WORKBOOKS
+        return cells.numbers(text, self._options.decimal, self._separator == ";", outcomes, workbook)
 
     def attribute(self, column: int) -> Any:
         """Numbers if the whole column is, else text."""
         try:
-            return cells.numbers(self.text(column), self._options.decimal, self._separator == ";", outcomes=False)
+            return self._parse(self.text(column))
         except cells.BadCell:
             return self.text(column).to_numpy(object)
 
@@ -153,11 +213,9 @@ class Table:
         codes, distinct = self.labels(column)
         text = pd.Series(distinct, dtype=_TEXT)
         with self._locating([column], np.unique(codes, return_index=True)[1]):
-            if (
-                cells.are_values(text).mean() > 0.5
-                and not text.str.fullmatch(r"\d+\.\d\d?\.\d\d?|\d\d?\.\d\d?\.\d+").any()
-            ):
-                keys = cells.numbers(text, self._options.decimal, self._separator == ";", outcomes=False)
+            dotted = text.str.fullmatch(_DOTTED_DATE).any() or text.str.fullmatch(_MONTH_AND_YEAR).all()
+            if cells.are_values(text).mean() > 0.5 and not dotted:
+                keys = self._parse(text)
                 if np.isnan(keys).any():
                     raise cells.BadCell(int(np.isnan(keys).argmax()), "names no round")
             else:
@@ -183,6 +241,7 @@ def read_table(source: Any, options: Reads, wanted: Sequence[str] = ()) -> Table
             table = _from_frame(source, pd.read_parquet(io.BytesIO(read_bytes(Path(source)))), options)
     elif suffix(Path(source)) in _WORKBOOKS:
         table = _from_workbook(Path(source), options, wanted)
+        table.drop_totals()
     else:
         table = from_text(source, read_text(Path(source)), options)
     if not len(table):
@@ -194,7 +253,8 @@ def from_text(origin: str, text: str, options: Reads) -> Table:
     comments = "\n".join(_COMMENT.findall(text, 0, 1 << 16))
     if comments or "\n#" in text:
         text = _COMMENT.sub("", text)
-    top = [line for line in text[: 1 << 20].split("\n")[:TOP_ROWS] if line.strip(",;\t| ")]
+    lines = text[: 1 << 20].split("\n")[:TOP_ROWS]
+    top = [line for line in lines if line.strip(",;\t| ")]
     if not top:
         raise InputError(f"{origin} is empty.")
     body = "\n".join(line.strip(" ")[:2000] for line in top[len(top) // 3 :])  # titles would mislead it
@@ -202,6 +262,8 @@ def from_text(origin: str, text: str, options: Reads) -> Table:
     separator = (dialect and dialect.delimiter) or "\x1f"
     if separator == " " and (shared := [mark for mark in ";\t|" if all(mark in line for line in body.split("\n"))]):
         separator = shared[0]  # the spaces are inside the cells
+    if separator == "," and all(re.fullmatch(r"-?\d+(,\d+)?( +-?\d+(,\d+)?)+", line) for line in body.split("\n")):
+        separator = " "  # the commas are decimal marks
     marks = r"[ \t]+" if separator == " " else re.escape(separator)
     width = 1 + max(len(re.findall(marks, line)) for line in top)
     with _unreadable(origin):
@@ -210,7 +272,8 @@ def from_text(origin: str, text: str, options: Reads) -> Table:
         except pd.errors.ParserError:  # a later row is longer
             frame = _split(text, separator, 1 + max(len(re.findall(marks, line)) for line in text.split("\n")))
     table = Table(origin, _tidy(frame), options, separator)
-    table.comments = comments
+    table.comments, table.top_lines = comments, lines
+    table.drop_totals()
     return table
 
 

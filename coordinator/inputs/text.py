@@ -29,7 +29,10 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
 
 def read_text(path: Path, limit: int = limits.FILE_BYTES) -> str:
     """UTF-8, UTF-16 with its mark, or Windows-1252, with any line ends."""
-    found = from_bytes(read_bytes(path, limit), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1e9).best()
+    # An empty sample turns off the scoring, which takes valid UTF-8 with a rare character for Windows-1252.
+    found = from_bytes(
+        read_bytes(path, limit), steps=1, chunk_size=0, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
     if found is None or "\0" in str(found):
         raise InputError(f"{path} is not text. Save it as UTF-8.")
     return str(found).replace("\r\n", "\n").replace("\r", "\n")
