@@ -36,6 +36,8 @@ class Briefing:
         heartbeat_s = max(min(max(patience_s / (10 if calm else 20), 20 * round_s), 1.5), 3 * round_s)
         settles = plan.free and plan.rule.settles
         self.schedule = schedule_for(plan)
+        self._slowest_tick_s = float(plan.ticks_s.max())
+        self._evens_out_ticks = plan.free and plan.rule.accumulates and len(plan.ticks_s) > 1
         self._needs_size = plan.rule.needs_size
         in_pairs = calm and self.shared_cores and not plan.ticks_s.any()
         self._sides = two_sides(plan.network, 2 * self.shared_cores) if in_pairs else None
@@ -46,9 +48,20 @@ class Briefing:
             heartbeat_s=heartbeat_s,
             resend_s=max(SHORTEST_RESEND_S, round_s),
             report_s=max(1.0 if calm else 0.4, plan.network.size / (1000 if self.watched else 250)),
-            settle_s=max(SETTLING_TICKS * float(plan.ticks_s.max()), 4 * heartbeat_s) if settles else 0.0,
+            settle_s=max(SETTLING_TICKS * self._slowest_tick_s, 4 * heartbeat_s) if settles else 0.0,
             window_rounds=16 if plan.network.directed else 2,
         )
+
+    def _pace(self, agent: int, speaker: int) -> float:
+        """A fast agent takes a smaller step in each tick, so that evidence crosses a link at one rate both ways.
+
+        Otherwise it would drain away from fast agents, and each agent's would count in proportion to its tick.
+        """
+        ticks_s, network = self.plan.ticks_s, self.plan.network
+        if not self._evens_out_ticks:
+            return 1.0
+        slowest_s = max(ticks_s[agent], ticks_s[speaker]) if network.reversible else self._slowest_tick_s
+        return float(ticks_s[agent] / slowest_s)
 
     def spawn(self, agent: int, join_rounds: dict[int, int], absent: set[int]) -> Spawn:
         """A first incarnation with no faults. The caller fills in the rest."""
@@ -60,6 +73,7 @@ class Briefing:
                 speaks=heard is not None,
                 listens=told is not None,
                 weight=0.0 if heard is None else float(network.given[heard]),
+                pace=self._pace(agent, other),
                 link_key=0 if told is None or uptime == 1 else int(plan.link_keys[told]),
                 public_key=self.keys[other][0] if self.keys else b"",
                 first_round=join_rounds.get(other, 0),

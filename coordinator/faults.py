@@ -55,7 +55,14 @@ class FaultResolver:
     ticks_s: Array
 
     def resolve(self, number: int, fault: schema.Fault) -> Effects:
-        key, window = f"faults.{number}", _window(fault)
+        window = _window(fault)
+        effects = self._resolve(number, fault, window)
+        if window.at_round > self.rounds and isinstance(fault, schema.Join):
+            raise InputError(f"faults.{number}.at: the run ends with round {self.rounds:,}, before anyone would join.")
+        return effects if window.at_round <= self.rounds else Effects()  # or it would begin while agents relay
+
+    def _resolve(self, number: int, fault: schema.Fault, window: Window) -> Effects:
+        key = f"faults.{number}"
         agents = chosen(fault, key, self.network, self.seed)
         if isinstance(fault, schema.LinkFault):
             return self._on_links(number, fault, window, agents)

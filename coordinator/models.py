@@ -88,7 +88,9 @@ def _constants(options: schema.Model, family: str, network: Network, seed: Seed)
         if family in FAMILIES and name != "mean":
             valid &= values > 1e-50 if name == "sd" else (values >= 1) & (values < 2**53) & (values == values.round())
         if not valid.all():
-            wanted = {"sd": "above 0", "trials": "a whole number, 1 or more"}.get(name, "a finite number")
+            wanted = {"sd": "above 0 (from 1e-50 to 1e100)", "trials": "a whole number, 1 or more"}.get(
+                name, "a finite number"
+            )
             raise InputError(f"model.{name}: {values[valid.argmin()]:g} is not {wanted}.")
         known[name] = values if len(values) > 1 else float(values[0])
     return known

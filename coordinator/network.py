@@ -90,6 +90,11 @@ class Network:
     def links(self) -> int:
         return len(self.speakers) // (1 if self.directed else 2)
 
+    @property
+    def reversible(self) -> bool:
+        """Whether the weights surely have detailed balance: then removing links changes nobody's influence."""
+        return not self.directed and self.scheme != "file"
+
     @cached_property
     def in_degrees(self) -> Indices:
         return np.bincount(self.listeners, minlength=self.size)

@@ -20,14 +20,22 @@ class Optimum(NamedTuple):
     statistics: Array  # sum_i n u_i E[statistics_i], of which F is a linear function
 
 
-def influence(plan: Plan) -> Array:
-    """The share that each agent's evidence has in the long run."""
-    network = plan.network
-    if plan.rule.weighs_equally or "metropolis" in network.scheme:
+def influence(plan: Plan, working: Mask | None = None) -> Array:
+    """The share that each agent's evidence has in the long run, if only the `working` arcs carry beliefs."""
+    network, uptime = plan.network, plan.scenario.graph.uptime
+    if plan.rule.weighs_equally or (working is None and "metropolis" in network.scheme):
         return np.full(network.size, 1 / network.size)
-    if network.scheme == "uniform" and not network.directed:
-        return (network.in_degrees + 1) / (network.in_degrees + 1).sum()
-    return perron(network.matrix())
+    weights, heard = network.weights, network.in_degrees[network.listeners]
+    if uptime < 1 and "metropolis" not in network.scheme:
+        # The mean of the changing weights: exact for uniform ones, and near it for those from a file.
+        own = (1 - (1 - uptime) ** (heard + 1)) / ((heard + 1) * uptime)
+        weights = weights * (1 - own) * (heard + 1) / heard
+    if working is None and network.reversible:
+        shares = np.ones(network.size)
+        shares[network.listeners] = 1 / weights
+        return shares / shares.sum()
+    arcs = slice(None) if working is None else working
+    return perron(network.matrix(arcs, weights[arcs]))
 
 
 def perron(matrix: Any) -> Array:

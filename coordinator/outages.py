@@ -34,7 +34,7 @@ class Outages:
                 continue
             member.outage, member.back_s, member.back_round = outage, window.at_s or inf, window.at_round or inf
             if window.at_round:
-                member.first_round = self.join_rounds[member.index] = min(window.at_round, core.plan.rounds + 1)
+                member.first_round = self.join_rounds[member.index] = window.at_round
                 marks.add(window.at_round)
         self.marks = sorted(marks - {0})
 

@@ -135,6 +135,8 @@ def make_plan(scenario: Scenario, replicate: int | None = None, earlier: Plan | 
         plan.truth = Truth(check_parameters(truth, belief.likelihood, "observations.truth"))
     for number, change in sorted(enumerate(options.changes), key=lambda item: item[1].at):
         plan.change_truth(change, f"observations.changes.{number}")
+        if change.at > plan.rounds:
+            plan.notes.append(f"the change of truth at round {change.at:,} comes after the last round")
     if readings:
         from beliefwire.coordinator.replay import replay
 
@@ -247,3 +249,5 @@ def _check_expectations(plan: Plan) -> None:
     for name, bound in expect:
         if bound is not None and bound.min is None and bound.max is None:
             raise InputError(f"expect.{name}: give `min`, `max` or both.")
+        if bound is not None and None not in (bound.min, bound.max) and bound.min > bound.max:
+            raise InputError(f"expect.{name}: `min` is above `max`.")

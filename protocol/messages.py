@@ -41,6 +41,7 @@ class Neighbour(NamedTuple):
     speaks: bool
     listens: bool
     weight: float  # only under weights = "file"
+    pace: float  # scales the weight, where the agent ticks faster than it can be answered
     link_key: int  # seeds the rounds in which a changing link is on
     public_key: bytes
     first_round: int  # above 0 if it joins at a set round

@@ -38,6 +38,13 @@ def test_a_stored_scenario_repeats_its_run(run):
     assert_array_equal(final_beliefs(run(first.path / "scenario.toml")), final_beliefs(first))
 
 
+def test_the_verdict_tells_close_hypotheses_apart(run):
+    close = [1_000_000, 1_000_001]
+    scenario = sensors(3, model={"family": "gaussian-mean", "hypotheses": close}, rule={"name": "alone"})
+    verdict = run(scenario, observations__truth={"values": [*close, close[0]]}).verdict
+    assert "2 favour 1000000, 1 favour 1000001" in verdict
+
+
 def test_a_failed_expectation_exits_1(start):
     command = start("run", "quickstart", "--engine", "array", "--no-report", "--set", "expect.error.max=1e-9")
     assert "Expectation failed: error" in command.finish(1).stdout
@@ -77,6 +84,7 @@ def test_bad_input_exits_2_and_touches_nothing(start, write, tmp_path):
         "Did you mean 'karate'": ["run", "karat"],
         "never overwritten": ["run", "quickstart", "--out", "used"],
         "Use --engine simulated": ["run", "hub-crash", "--engine", "array"],
+        "A key is given twice": ["sweep", "quickstart", "graph.n=3,4", "--set", "graph.n=7"],
         "not a run directory": ["report", "used"],
     }
     for cause, command in [(cause, start(*arguments)) for cause, arguments in cases.items()]:

@@ -1,6 +1,6 @@
 import os
 
-import numpy as np
+import networkx as nx
 import pytest
 from helpers import events, final_beliefs, is_alive, of_agents, sensors
 from numpy.testing import assert_allclose, assert_array_equal
@@ -194,10 +194,53 @@ def test_free_running_agents_with_uneven_clocks_and_loss_reach_the_target(run):
     assert of_agents(result, "rounds") == [400] * 8
 
 
-def test_a_relaying_adaptive_agent_does_not_forget(run):
-    timing = {"mode": "free", "tick": {"values": ["1ms", "1ms", "50ms"]}}
-    result = run(sensors(3, 60, model={"family": "gaussian-mean"}, timing=timing, rule={"name": "adaptive"}))
-    assert np.all(final_beliefs(result)[:, 1] < 1.1)
+def test_adaptive_agents_keep_their_sides_while_they_wait_for_a_late_one(run):
+    pause = {"kind": "pause", "agents": ["5"], "at": 20, "duration": "2s"}
+    assert run("karate", timing__mode="free", faults=[pause]).summary["metrics"]["share_right"] > 0.88
+
+
+LOPSIDED = {"model": {"family": "gaussian-mean"}, "observations": {"truth": {"values": [0, 0, 0, 0, 10]}}}
+CHORDED_RING = [(0, 1), (1, 2), (2, 3), (3, 4), (4, 0), (0, 2), (0, 3)]
+
+
+@pytest.mark.parametrize(
+    ("graph", "changes"),
+    [
+        ({"kind": "cycle", "n": 5}, {"timing": {"mode": "free", "tick": {"values": ["10ms"] * 4 + ["50ms"]}}}),
+        ({"file": nx.DiGraph(CHORDED_RING)}, {"timing": {"mode": "free", "tick": {"uniform": ["5ms", "20ms"]}}}),
+        ({"file": nx.DiGraph(CHORDED_RING)}, {"faults": [{"kind": "crash", "agents": ["1"], "at": 5}]}),
+        ({"file": nx.DiGraph(CHORDED_RING), "uptime": 0.3}, {}),
+        ({"kind": "star", "n": 5, "weights": "uniform", "uptime": 0.3}, {}),
+    ],
+    ids=["uneven ticks", "uneven ticks, directed", "a crash, directed", "changing, directed", "changing star"],
+)
+def test_agents_end_on_the_target_that_is_reported(run, graph, changes):
+    metrics = run(sensors(rounds=3000, graph=graph, **LOPSIDED, **changes)).summary["metrics"]
+    assert metrics["estimate"] == pytest.approx(metrics["target"], abs=0.09)
+
+
+def test_push_sum_gives_nothing_to_an_agent_that_is_yet_to_join(run):
+    join = {"kind": "join", "agents": ["0"], "at": 300}
+    result = run(sensors(4, 330, model={"family": "gaussian-mean"}, rule={"name": "push-sum"}, faults=[join]))
+    assert_allclose(final_beliefs(result)[:, 1] ** -2, (3 * 330 + 31) / 4, rtol=0.01)
+
+
+def test_a_fault_past_the_last_round_does_not_begin_while_agents_relay(run):
+    scenario = sensors(timing={"mode": "free"}, rule={"name": "exact"})
+    late = run(scenario, faults=[{"kind": "stubborn", "agents": ["0"], "value": 99, "at": 45}])
+    assert_allclose(final_beliefs(late), final_beliefs(run(scenario)))
+
+
+def test_metrics_leave_an_agent_out_only_while_it_misbehaves(run):
+    metrics = run(sensors(faults=[{"kind": "stubborn", "agents": ["0"], "at": 10, "duration": 5}])).metrics
+    assert metrics.query("round > 0 and agents < 6")["round"].tolist() == [10, 11, 12, 13, 14]
+
+
+def test_recovery_is_the_longest_of_the_replicates_that_had_a_fault(run):
+    summary = run(sensors(replicates=8, faults=[{"kind": "churn", "rate": 0.004}])).summary
+    each = [replicate["metrics"]["recovery"] for replicate in summary["replicates"]]
+    assert None in each
+    assert summary["metrics"]["recovery"] == max(time_s for time_s in each if time_s is not None)
 
 
 def test_an_agent_whose_neighbours_all_died_does_plain_bayes(run):

@@ -17,8 +17,8 @@ LARGEST_VALUE = 1e100  # its square, summed over any run, still fits a float64
 class Likelihood(ABC):
     """How observations depend on the parameter."""
 
-    support: ClassVar[str] = "a number"
-    parameter_range: ClassVar[str] = "a number"
+    support: ClassVar[str] = "a number below 1e100 in size"
+    parameter_range: ClassVar[str] = support
     parts: tuple[str, ...]  # of the parameter
     width = 1  # of an observation
     size: int  # of the statistics

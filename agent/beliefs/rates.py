@@ -9,7 +9,7 @@ from beliefwire.agent.beliefs.family import Family, is_count, log, positive, req
 
 
 class GammaFamily(Family):
-    parameter_range = "a number above 0"
+    parameter_range = "a number above 0 (from 1e-100 to 1e100)"
     flat: ClassVar = {"shape": 1.0, "rate": 0.0}
     parts: tuple[str, ...] = ("rate",)
     size = 2

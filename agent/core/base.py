@@ -232,7 +232,9 @@ class AgentCore(ABC):
 
     def _count_listeners(self) -> None:
         on = zip(self._voice.listeners, self._voice.switch_links(self.round), strict=True)
-        self.rule.degree = np.array([[sum(up and not self.peers[name].silent for name, up in on)]], dtype=float)
+        peers = (self.peers[name] for name, up in on if up)
+        count = sum(not peer.silent and peer.first_round <= self.round for peer in peers)
+        self.rule.degree = np.array([[count]], dtype=float)
 
     # Time
 

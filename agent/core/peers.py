@@ -37,6 +37,7 @@ class Ear:
     def __init__(self, spec: Spawn, width: int) -> None:
         self._scheme, self._own_given = spec.weights, np.array([spec.own_weight])
         self._given = np.array([neighbour.weight for neighbour in spec.neighbours if neighbour.speaks])
+        self._paces = np.array([neighbour.pace for neighbour in spec.neighbours if neighbour.speaks])
         self._messages = np.zeros((1 + len(self._given), width), "<f8")
         self._bytes = self._messages.data.cast("B")
         self._degrees: list[int] | None = None
@@ -59,6 +60,7 @@ class Ear:
         weights[linked] = arc_weights(
             self._scheme, listeners[linked], degrees[linked], self._given[linked], self._own_given
         )
+        weights *= self._paces
         matrix = np.full((1, len(self._messages)), SMALLEST_WEIGHT)
         matrix[0, 1 + present] = weights[present]
         matrix[:, 0] = own_weights(listeners[present], weights[present], 1)

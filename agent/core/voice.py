@@ -23,7 +23,8 @@ class Voice:
         self.degree = len(listening)
         self._run, self._name, self._incarnation = spec.run, spec.agent, spec.incarnation
         self.faults = Faults(spec.seed, spec.agent, spec.incarnation, spec.faults)
-        self.plain = not spec.faults and not per_neighbour and spec.link_uptime == 1
+        changing = spec.link_uptime < 1 or any(neighbour.first_round for neighbour in listening)
+        self.plain = not (spec.faults or per_neighbour or changing)
         self.outbox: list[tuple[tuple[str, ...], Frame]] = []
         self.oldest = self.goal = 0
         self.sent = 0

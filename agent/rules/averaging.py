@@ -10,6 +10,8 @@ from beliefwire.agent.rules.rule import Rule
 class Geometric(Rule):
     """A geometric mean of beliefs, then Bayes (Uribe, Olshevsky and Nedić), or Bayes first (Lalitha et al.)."""
 
+    accumulates = True
+
     def __init__(self, update_first: bool = False) -> None:
         self.update_first = update_first
 
@@ -29,16 +31,22 @@ class Adaptive(Rule):
     def __init__(self, delta: float = 0.1) -> None:
         if not 0 < delta < 1:
             raise ValueError("delta must be between 0 and 1")
-        self.delta = delta
+        self.delta, self.holding = delta, False
 
     def send(self, belief: Array, evidence: Array) -> Array:
-        return (1 - self.delta) * belief + self.delta * evidence
+        if not self.holding:
+            self.psi = (1 - self.delta) * belief + self.delta * evidence
+        return self.psi
 
     def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
-        return heard.mean()
+        return belief if self.holding else heard.mean()
+
+    def start(self, prior: Array) -> None:
+        self.psi = prior
 
     def relay(self) -> None:
-        self.delta = 0.0  # with no evidence left to come, forgetting would only erase the belief
+        """Without evidence, forgetting would erase the belief, and averaging the differences between communities."""
+        self.holding = True
 
 
 class Linear(Rule):

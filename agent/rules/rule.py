@@ -26,6 +26,7 @@ class Rule(ABC):
     needs_common_prior: ClassVar[bool] = False
     per_neighbour: ClassVar[bool] = False  # `send` returns a row for each neighbour; not for the array engine
     weighs_equally: ClassVar[bool] = False  # every agent's evidence counts the same, whatever the weights
+    accumulates: ClassVar[bool] = False  # it averages and never forgets, so weights decide whose evidence counts
     settles: ClassVar[bool] = False  # beliefs stop changing soon after the last observation
 
     # Set by the engine. As slots they stay out of vars(self), which is the rule's own state.

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
-from beliefwire.coordinator.inputs.names import Matcher
+from beliefwire.coordinator.inputs.names import Matcher, fold
 from beliefwire.coordinator.inputs.tables import Table, read_table
 from beliefwire.coordinator.scenario.schema import Observations
 from beliefwire.protocol.errors import InputError
 
 _NAME_TITLES = ("agent", "name", "id")
+
+_CLOCKS = ("round", "step", "time", "timestamp", "date", "day", "month", "year")  # columns that are surely no agent
 
 
 @dataclass
@@ -92,6 +94,8 @@ def _columns(options: Observations, known: Matcher, outcomes: bool) -> Layout:
                 raise InputError(f"{table.origin}: column {column + 1} has values but no name.")
         columns = [table.column(table.names[column], "observations") for column in columns if table.names[column]]
         names = [table.names[column] for column in columns]
+        if clock := next((name for name in names if fold(name) in _CLOCKS and known.find(name) is None), None):
+            raise InputError(f"{table.origin}: list the column {clock!r} in observations.round or observations.ignore.")
     if not columns:
         raise InputError(f"{table.origin} has no column left for agents.")
     values = table.numbers(columns, outcomes)

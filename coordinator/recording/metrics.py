@@ -35,9 +35,8 @@ class Meter:
         self._plan, self._belief, self._parts = plan, plan.belief, plan.belief.likelihood.parts
         self._baselines = plan.source and Baselines(plan, plan.source)
         self._shares = influence(plan) if plan.truth else np.empty(0)
-        self._honest = np.ones(plan.network.size, dtype=bool)
-        for effects in plan.faults:
-            self._honest[[agent for agent, part in effects.parts.items() if part.kind in ("stubborn", "lying")]] = False
+        parts = (item for effects in plan.faults for item in effects.parts.items())
+        self._misconduct = [(agent, part.window) for agent, part in parts if part.kind in ("stubborn", "lying")]
         self._first_gap = np.nan
         self._optimum: tuple[Any, Optimum] | None = None
         labels = community_labels(plan)
@@ -48,7 +47,11 @@ class Meter:
     def measure(self, rounds: Indices, x: Array, estimate: Array, sd: Array) -> Iterator[tuple[Columns, Columns]]:
         """Columns for the network and for its communities, in stretches with the same truth and the same agents."""
         truth, self.centralised = self._plan.truth, []
-        present = ~np.isnan(x[..., 0]) & self._honest
+        present = ~np.isnan(x[..., 0])
+        for agent, window in self._misconduct:  # one that goes by the clock is taken to last the whole run
+            first = 0 if window.at_s or window.at_round <= 1 else window.at_round
+            end = np.inf if window.at_s or window.rounds is None else max(1, first) + window.rounds
+            present[(rounds >= first) & (rounds < end), agent] = False
         epochs = np.searchsorted([first for first, _ in truth.epochs[1:]] if truth else [], rounds, side="right")
         changes = np.flatnonzero((present[1:] != present[:-1]).any(axis=1) | (np.diff(epochs) != 0)) + 1
         for first, end in pairwise([0, *changes, len(rounds)]):
@@ -97,7 +100,10 @@ class Meter:
     def _optimum_for(self, truth: Array, present: Mask) -> Optimum:
         key = id(truth), present.tobytes()
         if self._optimum is None or self._optimum[0] != key:
-            self._optimum = key, optimum(self._plan, truth, self._shares, present)
+            network, shares = self._plan.network, self._shares
+            if not (network.reversible or present.all()):
+                shares = influence(self._plan, present[network.speakers] & present[network.listeners])
+            self._optimum = key, optimum(self._plan, truth, shares, present)
         return self._optimum[1]
 
     def _consensus(self, estimate: Array, counted: Mask) -> Array:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.coordinator.optimum import optimum, perron
+from beliefwire.coordinator.optimum import influence, optimum
 from beliefwire.coordinator.plan import Plan
 from beliefwire.coordinator.recording.metrics import Columns
 
@@ -50,7 +50,7 @@ def _recovery_s(began: dict[str, Any], ended: dict[str, Any], metrics: Columns) 
     before = disagreement[(rounds > 0) & (rounds < began["round"]) & ~np.isnan(disagreement)][-ROUNDS_BEFORE:]
     usual = 2 * before.max() + 1e-12 if len(before) else np.inf
     recovered = (rounds >= ended["round"]) & (times_s >= ended["time_s"]) & (disagreement <= usual)
-    return float(times_s[recovered].min() - ended["time_s"]) if recovered.any() else np.nan
+    return round(float(times_s[recovered].min() - ended["time_s"]), 6) if recovered.any() else np.nan
 
 
 def shifted_limit(plan: Plan) -> Any:
@@ -64,6 +64,6 @@ def shifted_limit(plan: Plan) -> Any:
                 cut.update(arcs[network.index_of(name, "")][1] for name, values in part.links.items() if values[0] == 1)
     working = ~np.isin(np.arange(len(network.speakers)), list(cut - {None}))
     pairs = set(zip(network.speakers[~working].tolist(), network.listeners[~working].tolist(), strict=True))
-    if plan.truth is None or plan.rule.weighs_equally or all((b, a) in pairs for a, b in pairs):
+    if plan.truth is None or not plan.rule.accumulates or all((b, a) in pairs for a, b in pairs):
         return None
-    return optimum(plan, plan.truth.at(plan.rounds), perron(network.matrix(working))).theta[0]
+    return optimum(plan, plan.truth.at(plan.rounds), influence(plan, working)).theta[0]

@@ -46,8 +46,7 @@ def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[s
     metrics = concatenate(recorder.metrics) if recorder.metrics else {}
     final = {name: values[-1] for name, values in metrics.items() if name != "time_s"}
     faults = account_for_faults(plan, recorder.events, metrics)
-    recoveries = [fault["recovery_s"] for fault in faults if "recovery_s" in fault]
-    final["recovery"] = np.max(recoveries) if recoveries else np.nan
+    final["recovery"] = _longest_recovery(faults)
     summary = {
         "replicate": plan.seed.replicate,
         "status": outcome.status,
@@ -90,6 +89,7 @@ def combine(plan: Plan, engine: str, replicates: list[dict[str, Any]], startup_s
     if len(replicates) > 1:
         whole = [replicate for replicate in replicates if replicate["status"] in STATUSES[:2]] or replicates[:1]
         summary["metrics"] = _means([replicate["metrics"] for replicate in whole])
+        summary["metrics"]["recovery"] = _longest_recovery([fault for r in whole for fault in r["faults"]])
         for name in summary.get("communities", ()):
             summary["communities"] = {
                 **summary["communities"],
@@ -109,6 +109,11 @@ def combine(plan: Plan, engine: str, replicates: list[dict[str, Any]], startup_s
         summary["timing"].get("timer_lateness_mean_s", 0.0) > OVERLOAD_SHARE * period_s + 0.001
     )
     return {key: value if key == "agents" else plain(value) for key, value in summary.items()}
+
+
+def _longest_recovery(faults: list[dict[str, Any]]) -> float:
+    """NaN if no fault ended, or if the network did not get over one."""
+    return float(np.max([fault["recovery_s"] for fault in faults if "recovery_s" in fault] or [np.nan]))
 
 
 def _means(records: list[dict[str, Any]]) -> dict[str, float]:

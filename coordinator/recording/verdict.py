@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
 from math import floor, log10
 from typing import Any
 
@@ -27,12 +26,18 @@ def number(value: Any, scale: float | None = None) -> str:
     return f"{value:,.{min(max(digits or 6, 4), 12)}g}"
 
 
+def _in_full(hypothesis: Any) -> str:
+    if isinstance(hypothesis, tuple):
+        return f"[{', '.join(map(_in_full, hypothesis))}]"
+    return "none" if hypothesis is None else f"{hypothesis:.15g}"
+
+
 def _count(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _time(seconds: float) -> str:
-    return f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:,.1f} s"
+    return f"{round(seconds * 1000, 2):.3g} ms" if seconds < 1 else f"{seconds:,.1f} s"
 
 
 def _whole(record: Summary, name: str, parts: list[str]) -> Any:
@@ -51,8 +56,9 @@ def _ending(summary: Summary) -> Iterator[str]:
         )
     else:
         count = len(summary.get("replicates", [0]))
-        again = f", {count:,} times over. These are the means" if count > 1 else ""
-        took = _time(summary["timing"]["run_s"])
+        again = f", {count:,} times over. Figures are means; faults are the first run's" if count > 1 else ""
+        took, simulated_s = _time(summary["timing"]["run_s"]), summary["timing"].get("simulated_s")
+        took += f" ({_time(simulated_s)} on the simulated clock)" if simulated_s and count == 1 else ""
         yield f"{_count(agents, 'agent')} ran {_count(summary['rounds'], 'round')} in {took}{again}."
 
 
@@ -62,13 +68,13 @@ def _conclusion(summary: Summary) -> Iterator[str]:
     if not metrics or summary["status"] == "failed":
         return
     if estimate is None:
-        yield "No agent has an estimate: none is left, or each has seen too little or has ruled out every hypothesis."
+        yield "No honest agent is left with an estimate. One has none if it has seen too little, or ruled out all."
         return
     finished = [agent for agent in summary["agents"].values() if agent["state"] == "finished"]
     disagreement = metrics["disagreement"]
     if summary["hypotheses"] is not None and finished and "replicates" not in summary:
-        spell: Any = cache(number) if len(parts) == 1 else number  # a list cannot be a key
-        votes = Counter(spell(agent["estimate"]) for agent in finished).most_common()
+        estimates = Counter(a["estimate"] if len(parts) == 1 else tuple(a["estimate"] or ()) for a in finished)
+        votes = [(_in_full(value), count) for value, count in estimates.most_common()]
         if len(votes) == 1:
             yield f"They all favour the hypothesis {votes[0][0]}."
         else:
@@ -76,7 +82,7 @@ def _conclusion(summary: Summary) -> Iterator[str]:
     else:
         name = {"p": "probability"}.get(parts[0], parts[0]) if len(parts) == 1 else f"[{', '.join(parts)}]"
         size = max(map(abs, estimate)) if isinstance(estimate, list) else abs(estimate)
-        agreement = "agree exactly" if disagreement <= 1e-12 * size else f"differ from it by {disagreement:.2g} (RMS)"
+        agreement = "agree exactly" if disagreement <= 1e-14 * size else f"differ from it by {disagreement:.2g} (RMS)"
         yield f"Their estimate of the {name} is {number(estimate, disagreement)} on average, and they {agreement}."
     communities = summary.get("communities", {})
     for name, community in list(communities.items())[:8]:

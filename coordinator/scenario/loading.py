@@ -33,6 +33,8 @@ def locate(source: str | Path) -> Path:
 
 def load_scenario(source: str | Path | Mapping[str, Any] | Scenario, changes: Mapping[str, Any] = {}) -> Scenario:
     """`changes` has dotted keys, such as "graph.n" or "faults.0.rate"."""
+    if not isinstance(source, str | Path | Mapping | Scenario) or not isinstance(changes, Mapping):
+        raise InputError("A scenario is a path, a shipped name, a dict or a Scenario, and `set` is a dict.")
     folder, origin = Path(), ""
     if isinstance(source, Scenario):
         table = source.as_table()

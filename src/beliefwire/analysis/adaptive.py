@@ -24,6 +24,7 @@ def steady_state(plan: Plan, truths: Array, drifts: Array) -> dict[str, Any]:
     per_agent = {"mean_psi": psi, "mean_mu": matrix @ psi}
     if isinstance(belief.likelihood, Family) and len(drifts) <= DENSE_AGENTS:
         contrast = np.subtract(*belief.likelihood.basis(belief.points[:2]))
+        contrast[np.isinf(contrast)] = 0.0  # of an outcome that never comes, or else the drift would be infinite
         spreads = contrast @ belief.likelihood.covariance(truths) @ contrast
         per_agent["variance_psi"], per_agent["variance_mu"] = variances(matrix.toarray(), spreads, delta)
     state: dict[str, Any] = {"share_on_own_side": float(np.mean(np.sign(per_agent["mean_mu"]) == np.sign(drifts)))}

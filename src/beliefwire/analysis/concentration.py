@@ -22,6 +22,7 @@ from beliefwire.coordinator.plan import Plan
 
 MOST_MIXED_AGENTS = 3000
 SCAN_POINTS = 10_001  # a finer scan can add a point or two to a covering, which hardly moves N
+LARGEST_COVERING = 500  # past this, the scan is too coarse to count it
 MOST_DISTINCT_AGENTS = 30  # where their constants differ, each adds a pass over the scan
 
 
@@ -49,6 +50,8 @@ def concentration_bound(plan: Plan, theta: Array) -> dict[str, Any] | None:
         left, count = scan[(away > inner) & (away <= outer)], 0
         while len(left):  # greedily, from the left
             left, count = left[distance(left, left[0]) >= inner / 16], count + 1
+            if count > LARGEST_COVERING:
+                return None
         coverings.append(count)
 
     def edge(end: float) -> float:

@@ -43,7 +43,7 @@ class Setting(NamedTuple):
 
 
 def combinations(source: Any, values: Mapping[str, Sequence[Any]], fixed: Mapping[str, Any] = {}) -> list[Setting]:
-    if not values or not all(len(options) and not isinstance(options, str) for options in values.values()):
+    if not values or not all(pd.api.types.is_list_like(options) and len(options) for options in values.values()):
         raise InputError("A sweep needs at least one key, and a list of values for each, as in graph.n=10,100.")
     limits.within(prod(map(len, values.values())), MOST_SETTINGS, "The number of settings")
     values = {key: [fixed[key]] if key in fixed else options for key, options in values.items()}

@@ -57,7 +57,7 @@ def spectral_gap(plan: Plan) -> float | None:
     network = plan.network
     if network.size == 1 or network.components.any():
         return float(network.size == 1)
-    reversible = not network.directed and network.scheme != "file"
+    reversible = network.reversible
     if network.size <= (DENSE_AGENTS if reversible else DENSE_AGENTS // 3):
         matrix = network.matrix().toarray()
         values = np.linalg.eigvalsh(np.sqrt(matrix * matrix.T)) if reversible else np.linalg.eigvals(matrix)

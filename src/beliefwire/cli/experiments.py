@@ -6,6 +6,7 @@ from typer import Argument, Exit, Option
 
 from beliefwire.cli.describing import print_rows
 from beliefwire.cli.options import EngineName, Out, ScenarioArgument, Scheduler, Settings, Workers, changes
+from beliefwire.protocol.errors import InputError
 
 SHOWN_SETTINGS = 40
 SHOWN_METRICS = ("error", "disagreement", "coverage", "width", "share_right", "recovery")
@@ -26,12 +27,15 @@ def sweep(
     from beliefwire.coordinator.scenario.loading import split_settings
 
     swept = {key: _listed(text) for key, text in split_settings(values).items()}
-    plan = Sweep(combinations(scenario, swept, changes(settings)), engine and engine.value, out)
+    fixed = changes(settings)
+    if len(swept) < len(values) or swept.keys() & fixed.keys():
+        raise InputError("A key is given twice. List all its values in one place, as in graph.n=10,100.")
+    plan = Sweep(combinations(scenario, swept, fixed), engine and engine.value, out)
     with progress_bar("Sweeping") as show:
         table = plan.run(workers, scheduler, show)
     metrics = [name for name in SHOWN_METRICS if name in table and table[name].notna().any()]
     print_frame(table.groupby(list(swept), sort=False)[metrics].mean().head(SHOWN_SETTINGS).reset_index())
-    print(f"Results: {plan.folder / 'sweep.csv'} ({len(plan.settings):,} settings, {len(table):,} rows)")
+    print(f"Results: {plan.folder / 'sweep.csv'} ({len(plan.settings):,} setting(s), {len(table):,} row(s))")
     if (table["status"] != "finished").any():
         raise Exit(3)
 
