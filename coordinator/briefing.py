@@ -32,7 +32,8 @@ class Briefing:
         round_s = len(plan.network.speakers) * MESSAGE_COST_S * self.on_real_clock
         patience_s = seconds(plan.scenario.timing.patience)
         # Each timer costs a process several rounds' time, and a run without faults has little use for them.
-        calm = not (plan.scenario.faults or self.watched)
+        calm = not plan.scenario.faults
+        is_paced_for_watching = self.watched and plan.ticks_s.any()
         heartbeat_s = max(min(max(patience_s / (10 if calm else 20), 20 * round_s), 1.5), 3 * round_s)
         settles = plan.free and plan.rule.settles
         self.schedule = schedule_for(plan)
@@ -47,7 +48,9 @@ class Briefing:
             patience_s=patience_s,
             heartbeat_s=heartbeat_s,
             resend_s=max(SHORTEST_RESEND_S, round_s),
-            report_s=max(1.0 if calm else 0.4, plan.network.size / (1000 if self.watched else 250)),
+            report_s=max(
+                1.0 if calm and not is_paced_for_watching else 0.4, plan.network.size / (1000 if self.watched else 250)
+            ),
             settle_s=max(SETTLING_TICKS * self._slowest_tick_s, 4 * heartbeat_s) if settles else 0.0,
             window_rounds=16 if plan.network.directed else 2,
         )

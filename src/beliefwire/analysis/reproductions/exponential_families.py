@@ -81,11 +81,12 @@ def conclude(sweep: Sweep, folder: Path) -> pd.DataFrame:
                         color=GREY,
                         linewidth=2.5,
                         alpha=0.5,
-                        label="slope of 1/k (below: 1/k²)",
+                        label="slopes of 1/k and 1/k²",
                     )
-                finish(ax, "round k" * (metric == "error"), title * (size == sizes[0]).item(), legend=ax is axes[0, 0])
+                finish(ax, "round k" * (metric == "error"), title * (size == sizes[0]).item(), legend=False)
                 ax.set_title(f"{size:,} agents" * (metric == "optimality"), fontsize="medium")
         figure.suptitle(str(family))
+        figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
         save(figure, table[["graph.n", "graph.kind", "replicate", "round", *ROWS]], folder / str(family))
     medians = pd.DataFrame(slopes, columns=["family", "metric", "slope"]).pivot_table(
         "slope", "family", "metric", "median", sort=False
