@@ -41,10 +41,10 @@ PEERS = {
 }
 ARRAYS = {"bare numpy": script("bare_numpy.py"), "beliefwire": ours("--engine", "array")}
 CONTESTS = {
-    "ring-100": (100, 2000, PROCESSES | VARIANTS | (PEERS if find_spec("osbrain") and find_spec("mango") else {})),
-    "ring-1000": (1000, 300, PROCESSES),
+    "ring-100": (100, 1500, PROCESSES | VARIANTS | (PEERS if find_spec("osbrain") and find_spec("mango") else {})),
+    "ring-1000": (1000, 200, PROCESSES),
     "array-1000": (1000, 20_000, ARRAYS),
-    "array-100000": (100_000, 500, ARRAYS),
+    "array-100000": (100_000, 300, ARRAYS),
 }
 
 

@@ -1,6 +1,7 @@
 """Response times, the largest jobs, memory over a long run, and what idling and the dashboard cost."""
 
 import json
+import os
 import subprocess
 import tempfile
 import time
@@ -8,9 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.request import urlopen
 
+import numpy as np
 import psutil
 import typer
 from measure import BELIEFWIRE, measure, settings
@@ -53,22 +55,21 @@ def idle(folder: Path) -> str:
 
 
 def dashboard(folder: Path) -> str:
-    """Against a client that asks as often as the page does. A browser's own drawing is not counted."""
+    """A watched ring runs beside a plain one, so both meet the same noise. A client asks as often as the page does."""
 
-    def run_s(out: Path, *options: str) -> float:
-        with subprocess.Popen([*RING, "--out", str(out), *options], stdout=subprocess.PIPE, text=True) as command:
-            assert command.stdout
-            if options:
-                base, _, token = command.stdout.readline().split()[1].partition("?")
-                with suppress(OSError):
-                    while json.load(urlopen(f"{base}api/state?{token}"))["frames"] == 0:
-                        urlopen(f"{base}api/agent?name=0&{token}").read()
-                        time.sleep(0.4)
-            command.communicate()
-        return json.loads((out / "summary.json").read_text())["timing"]["run_s"]
+    def processor_s(rounds: int) -> Any:
+        commands = [[*RING, *settings(f"rounds={rounds}"), *more] for more in ([], ["--dashboard", "--no-pace"])]
+        plain, watched = (subprocess.Popen(c, cwd=folder, stdout=subprocess.PIPE, text=True) for c in commands)
+        assert watched.stdout
+        base, _, token = watched.stdout.readline().split()[1].partition("?")
+        with suppress(OSError):
+            while json.load(urlopen(f"{base}api/state?{token}"))["frames"] == 0:
+                urlopen(f"{base}api/agent?name=0&{token}").read()
+                time.sleep(0.4)
+        return np.array([sum(os.wait4(command.pid, 0)[2][:2]) for command in (plain, watched)])
 
-    ratios = [run_s(folder / f"{n}") / run_s(folder / f"{n}-watched", "--dashboard", "--no-pace") for n in range(5)]
-    return f"the watched ring runs at {median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+    costs = [np.divide(*(processor_s(2500) - processor_s(500))[::-1]) - 1 for _ in range(3)]
+    return f"{median(costs):+.1%} of processor time for each round ({min(costs):+.1%} to {max(costs):+.1%})"
 
 
 CHECKS: dict[str, Callable[[Path], str]] = {

@@ -85,8 +85,9 @@ def jobs(scale: int, folder: Path) -> Iterator[tuple[str, list[str], Callable[[]
 def main(
     only: Annotated[list[str] | None, typer.Argument(help="Words of which a job's name must have one.")] = None,
     api: bool = True,
+    scales: Annotated[list[int] | None, typer.Option("--scale", help="Default: 1 and 10.")] = None,
 ) -> None:
-    for scale in (1, 10):
+    for scale in scales or (1, 10):
         with tempfile.TemporaryDirectory() as name:
             for job, command, call in jobs(scale, Path(name)):
                 if not only or any(word in job for word in only):

@@ -33,7 +33,7 @@ class Briefing:
         patience_s = seconds(plan.scenario.timing.patience)
         # Each timer costs a process several rounds' time, and a run without faults has little use for them.
         calm = not plan.scenario.faults
-        is_paced_for_watching = self.watched and plan.ticks_s.any()
+        report_s = 1.0 if calm and not (self.watched and plan.ticks_s.any()) else 0.4
         heartbeat_s = max(min(max(patience_s / (10 if calm else 20), 20 * round_s), 1.5), 3 * round_s)
         settles = plan.free and plan.rule.settles
         self.schedule = schedule_for(plan)
@@ -48,9 +48,7 @@ class Briefing:
             patience_s=patience_s,
             heartbeat_s=heartbeat_s,
             resend_s=max(SHORTEST_RESEND_S, round_s),
-            report_s=max(
-                1.0 if calm and not is_paced_for_watching else 0.4, plan.network.size / (1000 if self.watched else 250)
-            ),
+            report_s=max(report_s, plan.network.size / (1000 if self.watched else 250)),
             settle_s=max(SETTLING_TICKS * self._slowest_tick_s, 4 * heartbeat_s) if settles else 0.0,
             window_rounds=16 if plan.network.directed else 2,
         )

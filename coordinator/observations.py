@@ -15,7 +15,7 @@ from beliefwire.protocol.errors import InputError, RunError
 
 BLOCK_VALUES = 1 << 18
 BLOCK_ROUNDS = 512
-CACHED_VALUES = 1 << 22
+CACHED_VALUES, CACHED_BLOCKS = 1 << 22, 64
 
 
 class Truth:
@@ -67,7 +67,7 @@ class Source(ABC):
             for bias in self.biases:
                 if bias.offset is not None:
                     block[_rows(bias, first), bias.agents] += bias.offset
-            while len(self._cache) > max(1, CACHED_VALUES // (self._block_rounds * self._agents * self._width)):
+            while len(self._cache) > min(CACHED_BLOCKS, max(1, CACHED_VALUES // block.size)):
                 self._cache.popitem(last=False)
         self._cache.move_to_end(index)
         return self._cache[index][offset:]
