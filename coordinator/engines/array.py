@@ -90,7 +90,7 @@ class _Run:
         network = self._plan.network
         weights = network.weights_of(arcs)
         matrix = network.matrix(arcs, weights)
-        if matrix.nnz > DENSE_SHARE * network.size**2 and not self._plan.belief.may_rule_out:  # 0 * -inf is NaN
+        if matrix.nnz >= (1 if self._plan.belief.may_rule_out else DENSE_SHARE) * network.size**2:  # 0 * -inf is NaN
             matrix = matrix.toarray()
         degree = columns(np.bincount(network.speakers[arcs], minlength=network.size))
         return Heard(matrix, network.listeners[arcs], network.speakers[arcs], weights), degree
