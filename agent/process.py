@@ -99,7 +99,7 @@ class _Driver:
                 core.rejected += 1
                 message = None
             now_s = monotonic() - epoch_s
-            if type(message) is list and not by_key:
+            if type(message) is list and (not by_key or self._speaker == message[m.SENDER]):
                 core.receive(message, now_s)  # type: ignore[arg-type]
             elif message is not None:
                 self._take(message)
