@@ -70,8 +70,8 @@ class Coordinator:
             case m.Report():
                 self._take_report(member, notice)
             case m.Need() if self.plan.source and 1 <= notice.first_round <= self.plan.rounds:
-                values = self.plan.source.starting_at(notice.first_round)[:, member.index]
-                self.commands.append(m.Observations(member.name, notice.first_round, values.tobytes()))
+                values = self.plan.source.batch(member.index, notice.first_round)
+                self.commands.append(m.Observations(member.name, notice.first_round, values))
             case m.Listening():
                 self._take_address(member, notice)
             case m.Linked() if self.stage == "starting":

@@ -15,6 +15,7 @@ from beliefwire.protocol.errors import InputError, RunError
 
 BLOCK_VALUES = 1 << 18
 BLOCK_ROUNDS = 512
+BATCH_ROUNDS = 256  # the fewest that an agent is sent, however short a large network makes the blocks
 CACHED_VALUES, CACHED_BLOCKS = 1 << 22, 64
 
 
@@ -53,6 +54,7 @@ class Source(ABC):
         self._agents, self._width, self._rounds = agents, width, rounds
         self._block_rounds = max(1, min(BLOCK_ROUNDS, BLOCK_VALUES // (agents * width)))
         self._cache: OrderedDict[int, Array] = OrderedDict()
+        self._cached_blocks = min(CACHED_BLOCKS, max(1, CACHED_VALUES // (self._block_rounds * agents * width)))
         self.biases: list[Bias] = []
 
     @abstractmethod
@@ -67,7 +69,7 @@ class Source(ABC):
             for bias in self.biases:
                 if bias.offset is not None:
                     block[_rows(bias, first), bias.agents] += bias.offset
-            while len(self._cache) > min(CACHED_BLOCKS, max(1, CACHED_VALUES // block.size)):
+            while len(self._cache) > self._cached_blocks:
                 self._cache.popitem(last=False)
         self._cache.move_to_end(index)
         return self._cache[index][offset:]
@@ -77,6 +79,12 @@ class Source(ABC):
             block = self.starting_at(first_round)[: max(1, min(most_rounds, last_round - first_round + 1))]
             first_round += len(block)
             yield block
+
+    def batch(self, agent: int, first_round: int) -> bytes:
+        """One agent's next observations. Its neighbours will ask for the same blocks, so these stay at hand."""
+        self._cached_blocks = max(self._cached_blocks, 3 * BATCH_ROUNDS // self._block_rounds)
+        last_round = min(self._rounds, first_round - 1 + max(BATCH_ROUNDS, self._block_rounds))
+        return b"".join(block[:, agent].tobytes() for block in self.between(first_round, last_round, BLOCK_ROUNDS))
 
     def forget(self) -> None:
         self._cache.clear()

@@ -17,5 +17,5 @@ class OwnData:
         self._columns = {name: column for column, name in enumerate(welcome.agents)}
 
     def __call__(self, need: m.Need) -> m.Observations:
-        values = self._source.starting_at(need.first_round)[:, self._columns[need.agent]]
-        return m.Observations(need.agent, need.first_round, values.tobytes())
+        values = self._source.batch(self._columns[need.agent], need.first_round)
+        return m.Observations(need.agent, need.first_round, values)
