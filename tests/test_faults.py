@@ -219,6 +219,11 @@ def test_agents_end_on_the_target_that_is_reported(run, graph, changes):
     assert metrics["estimate"] == pytest.approx(metrics["target"], abs=0.09)
 
 
+def test_a_half_that_fell_behind_in_a_partition_keeps_its_influence(run):
+    ticks = {"attribute": "community", "map": {"0": "5ms", "1": "7ms"}}
+    assert run("partition-heal", timing__tick=ticks).summary["metrics"]["error"] < 0.06
+
+
 def test_push_sum_gives_nothing_to_an_agent_that_is_yet_to_join(run):
     join = {"kind": "join", "agents": ["0"], "at": 300}
     result = run(sensors(4, 330, model={"family": "gaussian-mean"}, rule={"name": "push-sum"}, faults=[join]))

@@ -5,6 +5,8 @@
 - An agent keeps its last `window_rounds` messages, and never runs further than that ahead of a listener.
 - It goes on without a neighbour that is silent, or that no longer holds the round. So an agent that returns runs
   through the rounds that it missed by itself, folding in their observations, until it meets its neighbours.
+- A neighbour that was given up on, and turns up ahead, did those rounds without this agent. So this agent does them
+  without it too: influence that went only one way would tilt the result for good.
 - With a tick, time lost in waiting is not made up. Only agents that were left behind ignore it, up to their goal.
 - An agent with partners takes its rounds two at a time, and they take the pairs in between. The numbers are the same,
   and on a crowded machine each process is woken less often.
@@ -15,7 +17,7 @@ from typing import Any
 
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.core.base import AgentCore
-from beliefwire.agent.core.peers import SILENT, Peer
+from beliefwire.agent.core.peers import LEFT_OUT, SILENT, Peer
 from beliefwire.agent.core.voice import Speech
 from beliefwire.protocol.messages import GOAL, Frame, Spawn
 
@@ -27,7 +29,7 @@ ACKNOWLEDGE_EVERY = 4
 class Lockstep(AgentCore):
     __slots__ = (
         "_due_s", "_evidence", "_frames", "_is_held_back", "_only_listen", "_only_speak", "_paced_round",
-        "_pair_parity", "_partners", "_resend_gap_s", "_said", "_tick_s", "_window",
+        "_pair_parity", "_partners", "_resend_gap_s", "_returned", "_said", "_tick_s", "_window",
     )  # fmt: skip
 
     def __init__(self, spec: Spawn) -> None:
@@ -38,6 +40,7 @@ class Lockstep(AgentCore):
         early = EARLY_BYTES // (self._payload_bytes + 256) // max(1, len(self._speakers))
         for peer in self._speakers:
             peer.rounds_held = max(2 * self._window + 2, early)
+        self._returned: list[Peer] = []  # heard again, and not yet in step
         self._said: dict[int, Speech] = {}
         self._evidence: Array | None = None  # of the round in progress, once its message is out
         self._frames: list[Frame] = []  # those that it has so far, in the speakers' order
@@ -60,6 +63,10 @@ class Lockstep(AgentCore):
                 evidence = self._evidence = self._feed.evidence(round_)
                 if evidence is None:
                     return None
+                if self._returned:
+                    self._returned = [peer for peer in self._returned if peer.round > round_]
+                    for peer in self._returned:
+                        peer.frames[round_] = LEFT_OUT
                 if not self._own:  # else it went out before a crash, and the checkpoint holds it
                     if self._said.pop(round_ - self._window - 1, None) is not None:
                         self._voice.oldest = round_ - self._window
@@ -82,6 +89,11 @@ class Lockstep(AgentCore):
             self._evidence = None
             frames.clear()
         return None
+
+    def _welcome_back(self, peer: Peer, incarnation: int, now_s: float) -> bool:
+        if peer.silent and peer.speaks and peer.listens:
+            self._returned.append(peer)
+        return super()._welcome_back(peer, incarnation, now_s)
 
     def _must_wait(self, now_s: float) -> bool:
         """For the round's tick, or for a listener that has fallen a whole window behind."""

@@ -6,8 +6,9 @@ from beliefwire.agent.rules import Heard
 from beliefwire.agent.weights import SMALLEST_WEIGHT, arc_weights, own_weights
 from beliefwire.protocol.messages import DEGREE, PAYLOAD, Frame, Neighbour, Spawn
 
-# A frame's degree is 0 when its link is off in that round. These two stand in for frames that never came.
+# A frame's degree is 0 when its link is off in that round. These stand in for frames that are not there.
 SILENT: Frame = (0, 0, "", 0, 0, 0, -1, 0.0, None, 0)
+LEFT_OUT: Frame = (0, 0, "", 0, 0, 0, -1, 0.0, b"", 0)  # counts as silent, but is not waited for
 NOT_YET_HEARD: Frame = (0, 0, "", 0, 0, 0, -2, 0.0, None, 0)
 
 
