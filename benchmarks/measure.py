@@ -30,7 +30,8 @@ def measure(command: list[str], folder: Path, memory: bool = False, status: int 
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, sum(member.memory_full_info().pss for member in [process, *process.children(True)]))
             time.sleep(0.2)
-        code, wall_s = process.communicate() and process.returncode, time.monotonic() - began_s
+        process.communicate()
+        code, wall_s = process.returncode, time.monotonic() - began_s
         output.seek(0)
         text = output.read()
     if code != status:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import networkx as nx
 import numpy as np
 
 from beliefwire.coordinator.models import model_for_agents
@@ -121,11 +122,7 @@ def two_sides(network: Network, least: int) -> list[int] | None:
     """
     if network.directed:
         return None
-    sides, reached = {0: 0}, [0]
-    for agent in reached:
-        fresh = [other for other in network.neighbours[agent] if other not in sides]
-        sides.update(dict.fromkeys(fresh, 1 - sides[agent]))
-        reached += fresh
-    side = np.array([sides.get(agent, 0) for agent in range(network.size)])
+    depths = nx.single_source_shortest_path_length(nx.from_dict_of_lists(dict(enumerate(network.neighbours))), 0)
+    side = np.array([depths.get(agent, 0) % 2 for agent in range(network.size)])
     fits = np.bincount(side, minlength=2).min() >= least
     return side.tolist() if fits and (side[network.speakers] != side[network.listeners]).mean() >= 0.9 else None

@@ -112,9 +112,9 @@ def _rows(options: Observations, known: Matcher, outcomes: bool) -> Layout:
         corner, *rest = table.row(0)
         if corner.lower() in _NAME_TITLES:
             return known.find(corner) is None
-        years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in rest) and rest == sorted(set(rest))
+        years = _are_years(rest) and rest == sorted(set(rest))
         if years and len(rest) > 1 and len(table) > 1 and not table.holds_values(0)[0] and known.find(corner) is None:
-            if all(re.fullmatch(r"(19|20)\d\d", cell) for cell in table.row(1)[1:]):
+            if _are_years(table.row(1)[1:]):
                 raise InputError(f"{table.place(0)} could be a header or observations. Set observations.header.")
             return True
         numbered = _counts_up(rest) and len(rest) > 2 and (not corner or not table.holds_values(0)[0])
@@ -155,6 +155,10 @@ def _has_words(table: Table, part: slice, outcomes: bool) -> bool:
     """Whether this part of the first row has something that is no observation."""
     cells = zip(table.row(0)[part], table.holds_values(0)[part], strict=True)
     return any(not is_value and not (outcomes and cell.lower() in "ynft") for cell, is_value in cells)
+
+
+def _are_years(cells: list[str]) -> bool:
+    return all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
 
 
 def _counts_up(cells: list[str]) -> bool:
