@@ -20,7 +20,7 @@ import zmq
 from beliefwire.agent.links import Place
 from beliefwire.protocol import messages as m
 from beliefwire.protocol import sockets
-from beliefwire.protocol.codec import Malformed, decode_control, encode, pack
+from beliefwire.protocol.codec import Malformed, decode, encode, pack
 from beliefwire.protocol.pump import Pump
 
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -118,7 +118,7 @@ class Host:
 
     def _from_agent(self, frames: list[zmq.Frame]) -> None:
         with suppress(Malformed):
-            notice = decode_control(frames[0].bytes)
+            notice = decode(frames[0].bytes)
             if isinstance(notice, m.Listening) and self._alive.get(notice.agent) == notice.incarnation:
                 link = sockets.new_socket(self._context, zmq.PUSH, {zmq.SNDHWM: 0})
                 self._to_agents[notice.agent] = sockets.connect(link, notice.local_address)
@@ -130,7 +130,7 @@ class Host:
         with suppress(ConnectionError):
             while data := await reader.read(1 << 16):
                 exits.feed(data)
-                for notice in map(decode_control, exits):
+                for notice in map(decode, exits):
                     if isinstance(notice, m.Exited):
                         self._bury(notice)
 

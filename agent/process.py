@@ -19,11 +19,12 @@ from beliefwire.agent.checkpoint import Checkpoints
 from beliefwire.agent.core import AgentCore, create_core
 from beliefwire.agent.links import Links, Place
 from beliefwire.protocol import messages as m
-from beliefwire.protocol.codec import Malformed, decode, pack
+from beliefwire.protocol.codec import UNREADABLE, Malformed, decode, pack, read_frame
 from beliefwire.protocol.sockets import LOCAL_USER
 
 LONGEST_WAIT_S = 2.0  # between looks at whether the host is still there
 ROUNDING_S = 0.0005  # ZeroMQ counts whole milliseconds, so a timeout this much too long is left alone
+EARLY_FRAMES = 100_000
 _DONTWAIT = int(zmq.DONTWAIT)
 _resumptions: list[int] = []
 
@@ -71,12 +72,13 @@ class _Driver:
         self._speaker = LOCAL_USER  # who sent the last message, going by its key
         self._saves_always = core.spec.checkpoints == "always"
         self._connecting: list[Any] = []
+        self._early: list[m.Frame] = []  # from neighbours that started sooner, until the run's clock is known
 
     def run(self) -> None:
         self._core.prefetch()
         self._wait_for_start()
-        core, receive, epoch_s, by_key = self._core, self._receive, self._epoch_s, bool(self._links.port)
-        outbox, notices, act = core.outbox, core.notices, self._act
+        core, receive, epoch_s = self._core, self._receive, self._epoch_s
+        outbox, notices, act, take = core.outbox, core.notices, self._act, self._take
         now_s, timeout_s = monotonic() - epoch_s, inf
         while True:
             if outbox or notices:
@@ -89,20 +91,14 @@ class _Driver:
             if now_s + timeout_s > core.deadline + core.slack_s:
                 timeout_s = self._set_timeout(core.slack_s or core.deadline - now_s)
             try:
-                message = decode(receive())
+                data = receive()
             except zmq.Again:
                 now_s = monotonic() - epoch_s
                 if now_s < core.deadline:
                     timeout_s = self._set_timeout(core.deadline - now_s)
                 continue
-            except Malformed:
-                core.rejected += 1
-                message = None
             now_s = monotonic() - epoch_s
-            if type(message) is list and (not by_key or self._speaker == message[m.SENDER]):
-                core.receive(message, now_s)  # type: ignore[arg-type]
-            elif message is not None:
-                self._take(message)
+            take(data, now_s)
 
     def _set_timeout(self, timeout_s: float) -> float:
         """This costs more than a send, so an agent that is kept busy leaves it at the core's slack."""
@@ -116,8 +112,7 @@ class _Driver:
             raise SystemExit
 
     def _wait_for_start(self) -> None:
-        """Bring the links up. Frames from neighbours that started sooner wait, since the run's clock is not known."""
-        early: list[Any] = []
+        """Bring the links up."""
         linked = False
         while not self._started:
             self._act()
@@ -126,31 +121,39 @@ class _Driver:
             self._connecting = [link for link in self._connecting if link not in ready]
             self._exit_if_orphaned()
             if self._links.inbox in ready:
-                self._read(early=early)
+                self._read()
             if not linked and not self._connecting and self._connected:
                 linked = True
                 self._links.tell_host(m.Linked(self._core.spec.agent, self._core.spec.incarnation))
-        for frame in early:
+        for frame in self._early:
             self._core.receive(frame, monotonic() - self._epoch_s)
 
-    def _read(self, early: list[Any] | None = None) -> None:
-        try:
-            self._take(decode(self._receive(_DONTWAIT)), early)
-        except Malformed:
-            self._core.rejected += 1
+    def _read(self) -> None:
+        self._take(self._receive(_DONTWAIT), monotonic() - self._epoch_s)
 
-    def _take(self, message: Any, early: list[Any] | None = None) -> None:
-        if type(message) is not list:
-            if self._speaker == LOCAL_USER:
-                self._obey(message)
-            else:
-                self._core.rejected += 1
-        elif self._speaker and self._speaker != message[m.SENDER]:
+    def _take(self, data: bytes, now_s: float) -> None:
+        try:
+            frame = read_frame(data)
+        except UNREADABLE:
+            frame = None
+        if frame is None:
+            self._take_command(data)
+        elif self._speaker and self._speaker != frame.sender:
             self._core.rejected += 1
-        elif early is None:
-            self._core.receive(message, monotonic() - self._epoch_s)  # type: ignore[arg-type]
-        elif len(early) < 100_000:
-            early.append(message)
+        elif self._started:
+            self._core.receive(frame, now_s)
+        elif len(self._early) < EARLY_FRAMES:
+            self._early.append(frame)
+
+    def _take_command(self, data: bytes) -> None:
+        try:
+            command = decode(data) if self._speaker == LOCAL_USER else None
+        except Malformed:
+            command = None
+        if command is None:
+            self._core.rejected += 1
+        else:
+            self._obey(command)
 
     def _receive_by_key(self, flags: int = 0) -> Any:
         inbox = self._links.inbox

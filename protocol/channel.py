@@ -3,7 +3,10 @@
 from collections import deque
 from typing import NamedTuple
 
-from beliefwire.protocol.codec import Malformed, decode_control, encode, pack, reader, unpack
+from msgspec import Struct
+from msgspec.msgpack import Decoder
+
+from beliefwire.protocol.codec import Malformed, decode, encode, pack, read
 from beliefwire.protocol.messages import VERSION, Message
 
 BATCH_BYTES = 1 << 20
@@ -23,11 +26,17 @@ class Envelope(NamedTuple):
     messages: list[bytes]
 
 
+class _AnyEnvelope(Struct, array_like=True):
+    version: int  # all that every version has in common
+
+
+_ANY_ENVELOPE, _ENVELOPE = Decoder(_AnyEnvelope), Decoder(Envelope)
+
+
 def open_envelope(data: bytes) -> Envelope:
-    item = unpack(data)
-    if type(item) is list and item and type(item[0]) is int and item[0] != VERSION:
-        raise VersionMismatch(f"protocol version {item[0]}, where this end speaks version {VERSION}")
-    return reader(Envelope)(item)
+    if (version := read(_ANY_ENVELOPE, data).version) != VERSION:
+        raise VersionMismatch(f"protocol version {version}, where this end speaks version {VERSION}")
+    return read(_ENVELOPE, data)
 
 
 class Channel:
@@ -76,6 +85,6 @@ class Channel:
             self._acknowledged += 1
         if envelope.first > self._received:
             return []
-        fresh = [decode_control(data) for data in envelope.messages[self._received - envelope.first :]]
+        fresh = [decode(data) for data in envelope.messages[self._received - envelope.first :]]
         self._received += len(fresh)
         return fresh

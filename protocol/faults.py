@@ -14,7 +14,7 @@ from struct import Struct
 from typing import Any
 
 from beliefwire.protocol.codec import FRAME_OVERHEAD_BYTES
-from beliefwire.protocol.messages import PAYLOAD, Fault, Frame
+from beliefwire.protocol.messages import Fault, Frame
 
 QUEUE_MESSAGES = 64  # a link with a bandwidth cap drops what would wait behind more than this
 HELD_MESSAGES = 100_000
@@ -87,7 +87,7 @@ class Faults:
     def _copies(self, neighbour: str, frame: Frame, now_s: float) -> int:
         link = self._links.get(neighbour) or self._links.setdefault(neighbour, _Link())
         link.sequence += 1
-        payload = frame[PAYLOAD]
+        payload = frame.payload
         delays_s, dropped_by, survival = [0.0], "", 1.0
         for fault in self.open:
             values = fault.links.get(neighbour)

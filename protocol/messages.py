@@ -1,19 +1,26 @@
 """Every message of the protocol. docs/protocol.md describes the same in prose."""
 
-from typing import Any, Final, NamedTuple
+from typing import Annotated, Any, Final, Literal, NamedTuple
 
-VERSION = 1
+from msgspec import Meta, Struct
+
+VERSION: Final = 1
 DEFAULT_PORT = 7600
 
-# Between neighbours. A plain tuple, since one is built and read in every round:
-# (version, run, sender, incarnation, round, oldest round still held, degree, time sent, payload, goal)
-# The payload is float64 bytes, empty when the link is off in this round, or None for "alive".
-# The goal is the round that the sender is hurrying toward, after an outage.
-Frame = tuple[int, int, str, int, int, int, int, float, bytes | None, int]
-SENDER: Final = 2
-DEGREE: Final = 6
-PAYLOAD: Final = 8
-GOAL: Final = 9
+
+class Frame(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    """What one neighbour tells another. A Struct, since one is built and read in every round."""
+
+    version: Literal[1]
+    run: int
+    sender: str
+    incarnation: int
+    round: int
+    oldest: int  # the oldest round that the sender still holds
+    degree: int
+    sent_s: Annotated[float, Meta(gt=-1e12, lt=1e12)]
+    payload: bytes | None  # float64 values, empty when the link is off in this round, or None for "alive"
+    goal: int  # the round that the sender is hurrying toward, after an outage
 
 
 class Window(NamedTuple):
@@ -33,7 +40,7 @@ class Fault(NamedTuple):
     window: Window
     links: dict[str, list[float]]
     belief: bytes = b""
-    opened: list[float] | None = None  # time and round, if an earlier incarnation saw it open
+    opened: list[int | float] | None = None  # time and round, if an earlier incarnation saw it open
 
 
 class Neighbour(NamedTuple):
@@ -181,7 +188,7 @@ class Report(NamedTuple):
     recorded_rounds: list[int]
     recorded_times_s: list[float]
     snapshots: bytes
-    counts: dict[str, float]
+    counts: dict[str, int | float]
     events: list[dict[str, Any]]
 
 

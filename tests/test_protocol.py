@@ -14,7 +14,7 @@ from beliefwire.coordinator.briefing import Briefing
 from beliefwire.coordinator.plan import make_plan
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.channel import Channel, VersionMismatch, open_envelope
-from beliefwire.protocol.codec import Malformed, decode, encode, holds_numbers
+from beliefwire.protocol.codec import UNREADABLE, Malformed, decode, encode, holds_numbers, pack, read_frame
 from beliefwire.protocol.faults import Faults
 
 RUN = 77
@@ -50,9 +50,9 @@ def test_a_spawn_survives_the_wire():
 
 def test_a_good_frame_ends_the_round():
     core = waiting_agent()
-    core.receive(decode(msgpack.packb(GOOD)), 0.1)
+    core.receive(read_frame(msgpack.packb(GOOD)), 0.1)
     assert core.belief.tolist() == [[1 + 6 / 6, 1 + 2 / 6]]
-    assert [(names, frame[4]) for names, frame in core.outbox] == [(("1",), 1), (("1",), 2)]
+    assert [(names, frame.round) for names, frame in core.outbox] == [(("1",), 1), (("1",), 2)]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_good_frame_ends_the_round():
 )
 def test_a_bad_frame_is_counted_and_dropped(field, value):
     core = waiting_agent()
-    core.receive([*GOOD[:field], value, *GOOD[field + 1 :]], 0.1)
+    core.receive(m.Frame(*GOOD[:field], value, *GOOD[field + 1 :]), 0.1)
     assert (core.rejected, core.round, core.belief.tolist()) == (1, 1, [[0, 0]])
 
 
@@ -78,8 +78,8 @@ def test_a_bad_frame_is_counted_and_dropped(field, value):
 def test_no_value_in_any_field_upsets_an_agent(field, value):
     core = waiting_agent()
     try:
-        frame = decode(msgpack.packb([*GOOD[:field], value, *GOOD[field + 1 :]]))
-    except Malformed:
+        frame = read_frame(msgpack.packb([*GOOD[:field], value, *GOOD[field + 1 :]]))
+    except UNREADABLE:
         return
     core.receive(frame, 0.1)
     assert np.isfinite(core.belief).all()
@@ -93,19 +93,38 @@ def test_garbage_is_malformed(data):
         decode(data)
 
 
+OPTIONS = msgpack.packb([1, "Welcome", [[], 1, ["f", {}, {}, None, None], {}, {"any": None}]])[:-1]
+
+
 @pytest.mark.parametrize(
     "data",
     [
         b"\x91" * 100_000,
         b"\xdd\xff\xff\xff\xff",
+        OPTIONS + b"\x91" * 1_000_000 + b"\x01",
+        OPTIONS + b"\xdd\x7f\xff\xff\xff",
+        OPTIONS + b"\x81\x80\x01",
+        OPTIONS + b"\xc7\x0c\xff" + bytes(4) + b"\x7f" * 8,
+        OPTIONS + b"\xa1\xff",
+        msgpack.packb([1, "Surprise", []]),
         msgpack.packb([2, *GOOD[1:]]),
+        msgpack.packb([*GOOD, 0]),
+        msgpack.packb([*GOOD[:7], np.nan, *GOOD[8:]]),
         msgpack.packb([*GOOD[:8], msgpack.ExtType(1, b""), 0]),
+        msgpack.packb(GOOD).replace(b"\xa11", b"\xa1\xff"),
     ],
-    ids=range(4),
+    ids=range(13),
 )
 def test_deep_huge_newer_and_extended_messages_are_malformed(data):
+    assert decode(OPTIONS + b"\x01").observations == {"any": 1}
     with pytest.raises(Malformed):
         decode(data)
+    with pytest.raises(UNREADABLE):
+        read_frame(data)
+
+
+def test_a_frame_is_plain_msgpack():
+    assert msgpack.unpackb(pack(m.Frame(*GOOD[:7], np.float64(0.0), *GOOD[8:]))) == GOOD
 
 
 @given(st.lists(st.floats(), min_size=1, max_size=6))
@@ -139,7 +158,7 @@ def test_an_envelope_of_another_version_says_so():
 def fates(kind, values, count=20_000):
     faults = Faults(1, "a", 0, [m.Fault(0, kind, m.Window(), {"b": values})])
     faults.refresh(0.0, 1)
-    return faults, np.array([len(faults.transmit(("b",), tuple(GOOD), 0.0)) for _ in range(count)])
+    return faults, np.array([len(faults.transmit(("b",), m.Frame(*GOOD), 0.0)) for _ in range(count)])
 
 
 @pytest.mark.parametrize(("rate", "burst"), [(0.0, 1), (0.3, 1), (0.3, 5), (0.9, 2), (1.0, 3)])

@@ -101,22 +101,23 @@ class AgentCore(ABC):
     # Events
 
     def receive(self, frame: m.Frame, now_s: float) -> None:
-        _, run, sender, incarnation, round_, oldest, _, sent_s, payload, _ = frame
-        peer = self.peers.get(sender)
+        peer, round_, payload = self.peers.get(frame.sender), frame.round, frame.payload
         if (
             peer is None
-            or run != self._run
+            or frame.run != self._run
             or (payload and not (len(payload) == peer.payload_bytes and holds_numbers(payload, self._may_rule_out)))
-            or ((peer.silent or incarnation != peer.incarnation) and not self._welcome_back(peer, incarnation, now_s))
+            or frame.incarnation < peer.incarnation
         ):
             self.rejected += 1
             return
+        if peer.silent or frame.incarnation != peer.incarnation:
+            self._welcome_back(peer, frame.incarnation, now_s)
         peer.quiet_s = 0.0
         if payload:
             self._delivered += 1
-            self._delay_s += now_s - sent_s
+            self._delay_s += now_s - frame.sent_s
         if round_ >= peer.round:
-            peer.round, peer.oldest = round_, oldest
+            peer.round, peer.oldest = round_, frame.oldest
             if payload is not None:
                 peer.latest = frame
         if payload is not None and 0 <= round_ - self.round < peer.rounds_held:
@@ -276,17 +277,13 @@ class AgentCore(ABC):
                 self._note({"event": "gave-up", "neighbour": peer.name}, now_s)
         self._advance(now_s)
 
-    def _welcome_back(self, peer: Peer, incarnation: int, now_s: float) -> bool:
-        """Returns False for an incarnation that has been replaced."""
-        if incarnation < peer.incarnation:
-            return False
+    def _welcome_back(self, peer: Peer, incarnation: int, now_s: float) -> None:
         if incarnation > peer.incarnation:
             peer.incarnation, peer.round, peer.oldest, peer.latest = incarnation, 0, 0, NOT_YET_HEARD
         peer.silent = False
         self._count_listeners()
         if self.phase != "starting":
             self._note({"event": "heard-again", "neighbour": peer.name, "incarnation": incarnation}, now_s)
-        return True
 
     def _refresh_faults(self, now_s: float, lifted: list[int] | None = None) -> None:
         faults = self._voice.faults

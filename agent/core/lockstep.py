@@ -19,7 +19,7 @@ from beliefwire.agent.arrays import Array
 from beliefwire.agent.core.base import AgentCore
 from beliefwire.agent.core.peers import LEFT_OUT, SILENT, Peer
 from beliefwire.agent.core.voice import Speech
-from beliefwire.protocol.messages import GOAL, Frame, Spawn
+from beliefwire.protocol.messages import Frame, Spawn
 
 BURST_ROUNDS = 256  # an agent with nobody to wait for still looks at its inbox this often
 EARLY_BYTES = 32 << 20  # for frames from neighbours that have run ahead
@@ -90,16 +90,16 @@ class Lockstep(AgentCore):
             frames.clear()
         return None
 
-    def _welcome_back(self, peer: Peer, incarnation: int, now_s: float) -> bool:
+    def _welcome_back(self, peer: Peer, incarnation: int, now_s: float) -> None:
         if peer.silent and peer.speaks and peer.listens:
             self._returned.append(peer)
-        return super()._welcome_back(peer, incarnation, now_s)
+        super()._welcome_back(peer, incarnation, now_s)
 
     def _must_wait(self, now_s: float) -> bool:
         """For the round's tick, or for a listener that has fallen a whole window behind."""
         voice = self._voice
         for peer in self.peers.values() if self._tick_s else ():
-            voice.goal = max(voice.goal, peer.latest[GOAL], peer.round if peer.oldest > self.round else 0)
+            voice.goal = max(voice.goal, peer.latest.goal, peer.round if peer.oldest > self.round else 0)
         if self._paced_round < self.round:
             self._paced_round = self.round
             self._due_s = now_s if self.round < voice.goal else max(self._due_s + self._tick_s, now_s)

@@ -4,12 +4,17 @@ import numpy as np
 
 from beliefwire.agent.rules import Heard
 from beliefwire.agent.weights import SMALLEST_WEIGHT, arc_weights, own_weights
-from beliefwire.protocol.messages import DEGREE, PAYLOAD, Frame, Neighbour, Spawn
+from beliefwire.protocol.messages import VERSION, Frame, Neighbour, Spawn
 
-# A frame's degree is 0 when its link is off in that round. These stand in for frames that are not there.
-SILENT: Frame = (0, 0, "", 0, 0, 0, -1, 0.0, None, 0)
-LEFT_OUT: Frame = (0, 0, "", 0, 0, 0, -1, 0.0, b"", 0)  # counts as silent, but is not waited for
-NOT_YET_HEARD: Frame = (0, 0, "", 0, 0, 0, -2, 0.0, None, 0)
+
+def _stand_in(degree: int) -> Frame:
+    """For a frame that is not there. A real one's degree is positive, or 0 when its link is off in that round."""
+    return Frame(VERSION, 0, "", 0, 0, 0, degree, 0.0, None, 0)
+
+
+SILENT = _stand_in(-1)
+LEFT_OUT = _stand_in(-1)  # counts as silent, but is not waited for
+NOT_YET_HEARD = _stand_in(-2)
 
 
 class Peer:
@@ -46,8 +51,8 @@ class Ear:
     def hear(self, own: bytes, frames: list[Frame]) -> Heard:
         rows, degrees = [own], []
         for frame in frames:
-            rows.append(frame[PAYLOAD] or own)
-            degrees.append(frame[DEGREE])
+            rows.append(frame.payload or own)
+            degrees.append(frame.degree)
         if degrees != self._degrees:
             self._degrees, self._heard = degrees, self._weigh(degrees)
         self._bytes[:] = b"".join(rows)
@@ -66,5 +71,5 @@ class Ear:
         matrix[0, 1 + present] = weights[present]
         matrix[:, 0] = own_weights(listeners[present], weights[present], 1)
         heard = Heard(matrix, listeners[present], 1 + present, weights[present])
-        heard.messages, heard.silent = self._messages, degrees == SILENT[DEGREE]
+        heard.messages, heard.silent = self._messages, degrees == SILENT.degree
         return heard

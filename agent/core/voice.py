@@ -54,17 +54,8 @@ class Voice:
         return speech
 
     def say(self, names: tuple[str, ...], degree: int, payload: bytes | None, round_: int, now_s: float) -> None:
-        frame = (
-            VERSION,
-            self._run,
-            self._name,
-            self._incarnation,
-            round_,
-            self.oldest,
-            degree,
-            now_s,
-            payload,
-            self.goal,
+        frame = Frame(
+            VERSION, self._run, self._name, self._incarnation, round_, self.oldest, degree, now_s, payload, self.goal
         )
         if payload:
             self.sent += len(names)

@@ -184,7 +184,7 @@ class Simulation:
         else:
             self.awake[name], self._armed[agent] = agent, inf
             for item in held:
-                agent.receive(item, self.now_s) if type(item) is tuple else self._obey(item)
+                agent.receive(item, self.now_s) if isinstance(item, m.Frame) else self._obey(item)
             if agent.deadline <= self.now_s:
                 agent.on_timer(self.now_s, was_paused=True)
             self._act(agent)
