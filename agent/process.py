@@ -66,23 +66,35 @@ class _Driver:
     def __init__(self, core: AgentCore, links: Links, checkpoints: Checkpoints, parent: int) -> None:
         self._core, self._links, self._checkpoints, self._parent = core, links, checkpoints, parent
         self._receive = self._receive_by_key if links.port else links.inbox.recv
-        self._senders = links.senders
         self._epoch_s = 0.0
         self._connected = self._started = False
         self._speaker = LOCAL_USER  # who sent the last message, going by its key
-        self._saves_always = core.spec.checkpoints == "always"
         self._connecting: list[Any] = []
         self._early: list[m.Frame] = []  # from neighbours that started sooner, until the run's clock is known
 
     def run(self) -> None:
+        """A round's steps are written out here, since on cold caches each call adds a percent or two to it."""
         self._core.prefetch()
         self._wait_for_start()
-        core, receive, epoch_s = self._core, self._receive, self._epoch_s
-        outbox, notices, act, take = core.outbox, core.notices, self._act, self._take
+        core, receive, senders, epoch_s = self._core, self._receive, self._links.senders, self._epoch_s
+        outbox, notices = core.outbox, core.notices
+        take_frame = self._take_frame if self._links.port else core.receive
+        saves_always, saves_sometimes = (core.spec.checkpoints == when for when in ("always", "sometimes"))
         now_s, timeout_s = monotonic() - epoch_s, inf
         while True:
-            if outbox or notices:
-                act()
+            if (notices and saves_sometimes) or (saves_always and (notices or outbox)):
+                self._checkpoints.save(core.checkpoint())
+            if outbox:
+                for names, frame in outbox:
+                    data = pack(frame)
+                    for name in names:
+                        try:  # noqa: SIM105 (a context manager would slow every send)
+                            senders[name](data, _DONTWAIT)
+                        except (zmq.Again, KeyError):
+                            pass  # the link is down or full, which the protocol treats as loss
+                outbox.clear()
+            if notices:
+                self._tell_host()
             if now_s >= core.deadline:
                 self._on_deadline()
                 now_s = monotonic() - epoch_s
@@ -98,7 +110,12 @@ class _Driver:
                     timeout_s = self._set_timeout(core.deadline - now_s)
                 continue
             now_s = monotonic() - epoch_s
-            take(data, now_s)
+            try:
+                frame = read_frame(data)
+            except UNREADABLE:
+                self._take_command(data)
+            else:
+                take_frame(frame, now_s)
 
     def _set_timeout(self, timeout_s: float) -> float:
         """This costs more than a send, so an agent that is kept busy leaves it at the core's slack."""
@@ -115,7 +132,7 @@ class _Driver:
         """Bring the links up."""
         linked = False
         while not self._started:
-            self._act()
+            self._tell_host()
             watched = [(self._links.inbox, zmq.POLLIN), *((link, zmq.POLLOUT) for link in self._connecting)]
             ready = dict(zmq.zmq_poll(watched, int(LONGEST_WAIT_S * 1000)))
             self._connecting = [link for link in self._connecting if link not in ready]
@@ -129,16 +146,16 @@ class _Driver:
             self._core.receive(frame, monotonic() - self._epoch_s)
 
     def _read(self) -> None:
-        self._take(self._receive(_DONTWAIT), monotonic() - self._epoch_s)
-
-    def _take(self, data: bytes, now_s: float) -> None:
+        data = self._receive(_DONTWAIT)
         try:
             frame = read_frame(data)
         except UNREADABLE:
-            frame = None
-        if frame is None:
             self._take_command(data)
-        elif self._speaker and self._speaker != frame.sender:
+        else:
+            self._take_frame(frame, monotonic() - self._epoch_s)
+
+    def _take_frame(self, frame: m.Frame, now_s: float) -> None:
+        if self._speaker and self._speaker != frame.sender:
             self._core.rejected += 1
         elif self._started:
             self._core.receive(frame, now_s)
@@ -185,19 +202,7 @@ class _Driver:
             _resumptions.clear()
         self._exit_if_orphaned()
 
-    def _act(self) -> None:
-        core, senders = self._core, self._senders
-        if self._saves_always or (core.notices and core.spec.checkpoints != "never"):
-            self._checkpoints.save(core.checkpoint())
-        for names, frame in core.outbox:
-            data = pack(frame)
-            for name in names:
-                try:  # noqa: SIM105 (a context manager would slow every send)
-                    senders[name](data, _DONTWAIT)
-                except (zmq.Again, KeyError):
-                    pass  # the link is down or full, which the protocol treats as loss
-        core.outbox.clear()
-        if core.notices:
-            for notice in core.notices:
-                self._links.tell_host(notice)
-            core.notices.clear()
+    def _tell_host(self) -> None:
+        for notice in self._core.notices:
+            self._links.tell_host(notice)
+        self._core.notices.clear()
