@@ -1,22 +1,14 @@
-"""What each agent is told. This is the only place that decides it."""
+"""What each agent is told. Nothing else reaches it but its observations, its faults and its neighbours' addresses."""
 
 from dataclasses import dataclass, field
 
-import networkx as nx
 import numpy as np
 
 from beliefwire.coordinator.models import model_for_agents
-from beliefwire.coordinator.network import Network
+from beliefwire.coordinator.pacing import sides_for, timing_for
 from beliefwire.coordinator.plan import Plan
 from beliefwire.coordinator.recording.sampling import schedule_for
-from beliefwire.protocol.messages import Neighbour, Spawn, Timing
-from beliefwire.protocol.times import seconds
-
-# What one message costs a machine that runs them all. Timers stretch with it, so that a big network is not swamped
-# by its own resends.
-MESSAGE_COST_S = 30e-6
-SHORTEST_RESEND_S = 0.003
-SETTLING_TICKS = 30
+from beliefwire.protocol.messages import Neighbour, Spawn
 
 
 @dataclass
@@ -30,29 +22,12 @@ class Briefing:
 
     def __post_init__(self) -> None:
         plan = self.plan
-        round_s = len(plan.network.speakers) * MESSAGE_COST_S * self.on_real_clock
-        patience_s = seconds(plan.scenario.timing.patience)
-        # Each timer costs a process several rounds' time, and a run without faults has little use for them.
-        calm = not plan.scenario.faults
-        report_s = 1.0 if calm and not (self.watched and plan.ticks_s.any()) else 0.4
-        heartbeat_s = max(min(max(patience_s / (10 if calm else 20), 20 * round_s), 1.5), 3 * round_s)
-        settles = plan.free and plan.rule.settles
+        self.timing = timing_for(plan, self.on_real_clock, self.watched)
         self.schedule = schedule_for(plan)
         self._slowest_tick_s = float(plan.ticks_s.max())
         self._evens_out_ticks = plan.free and plan.rule.accumulates and len(plan.ticks_s) > 1
         self._needs_size = plan.rule.needs_size
-        in_pairs = calm and self.shared_cores and not plan.ticks_s.any()
-        self._sides = two_sides(plan.network, 2 * self.shared_cores) if in_pairs else None
-        self.timing = Timing(
-            free=plan.free,
-            tick_s=0.0,
-            patience_s=patience_s,
-            heartbeat_s=heartbeat_s,
-            resend_s=max(SHORTEST_RESEND_S, round_s),
-            report_s=max(report_s, plan.network.size / (1000 if self.watched else 250)),
-            settle_s=max(SETTLING_TICKS * self._slowest_tick_s, 4 * heartbeat_s) if settles else 0.0,
-            window_rounds=16 if plan.network.directed else 2,
-        )
+        self._sides = sides_for(plan, self.shared_cores)
 
     def _pace(self, agent: int, speaker: int) -> float:
         """A fast agent takes a smaller step in each tick, so that evidence crosses a link at one rate both ways.
@@ -113,16 +88,3 @@ class Briefing:
             restart="",
             secret_key=self.keys[agent][1] if self.keys else b"",
         )
-
-
-def two_sides(network: Network, least: int) -> list[int] | None:
-    """0 or 1 for each agent, if nearly every link then joins the sides, as on a ring, a grid or a tree.
-
-    The sides work in turn, so each needs at `least` enough agents to keep the cores busy.
-    """
-    if network.directed:
-        return None
-    depths = nx.single_source_shortest_path_length(nx.from_dict_of_lists(dict(enumerate(network.neighbours))), 0)
-    side = np.array([depths.get(agent, 0) % 2 for agent in range(network.size)])
-    fits = np.bincount(side, minlength=2).min() >= least
-    return side.tolist() if fits and (side[network.speakers] != side[network.listeners]).mean() >= 0.9 else None

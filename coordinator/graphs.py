@@ -30,7 +30,7 @@ def build_network(options: Graph, seed: Seed, names: list[str] | None = None) ->
     limits.within(len(sketch.names), limits.AGENTS, "graph: the number of agents")
     limits.within(len(sketch.sources), 2 * limits.LINKS, "graph: the number of edges")
     if options.nodes is not None:
-        from beliefwire.coordinator.inputs.graph_tables import join_node_table  # it brings in pandas
+        from beliefwire.coordinator.inputs.node_tables import join_node_table  # it brings in pandas
 
         join_node_table(sketch, options)
     if options.reverse:

@@ -44,6 +44,7 @@ UNDIRECTED = {
     "sorted-matrix.csv": ",007,ANN,BO,ÇELIK\nAnn,0,0,1,1\nBo,0,1,0,1\nÇelik,1,1,1,0\n007,0,0,0,1\n",
     "named-rows.csv": "Ann,0,1,1,0\nBo,1,0,1,0\nÇelik,1,1,0,1\n007,0,0,1,0\n",
     "totals.csv": ",Ann,Bo,Çelik,007,Sum\nAnn,0,1,1,0,2\nBo,1,0,1,0,2\nÇelik,1,1,0,1,3\n007,0,0,1,0,1\nSum,2,2,3,1,8",
+    "joined.csv": "from,to\n" + rows("{},{}", PAIRS[:2]) + "from,to\n" + rows("{},{}", PAIRS[2:]),
     "accents.csv": "from,to\n" + rows("{},{}").replace("Ç", "C\u0327", 1),
     "plain.gml": f"graph [\n{GML_NODES}{GML_EDGES}]",
     "repeats.GML": f'Creator "x"\ngraph\n[\n{GML_NODES}{GML_EDGES}{GML_EDGES}edge [ source 0 target 0 ] ]',
@@ -104,6 +105,31 @@ def test_numbered_agents(read, text):
 
 def test_a_small_matrix_with_only_a_header(read):
     assert read("g.csv", "a,b,c\n0,1,0\n1,0,1\n0,1,0\n").names == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,2,3\n2,3,1\n3,1,1\n",
+        "1,2,5,7\n2,3,5,7\n3,1,5,7\n2,1,5,7\n3,2,5,7\n1,3,5,7\n",
+        "1,2,3\n0,2,4\n2,0,5\n4,5,0\n",
+        "Links\n1,0,1,1\n2,1,0,1\n3,1,1,0\n",
+    ],
+    ids=["edges", "edges with two attributes", "numbered columns", "numbered rows"],
+)
+def test_a_triangle_in_numbers_alone(read, text):
+    assert arcs(read("g.csv", text)) == {(a, b) for a in "123" for b in "123" if a != b}
+
+
+def test_a_square_of_numbers_that_could_be_either_is_refused(read):
+    text = "1,2,5,7\n2,3,5,7\n3,4,5,7\n4,1,5,7\n"
+    with pytest.raises(InputError, match="could be a matrix or a list of edges"):
+        read("g.csv", text)
+    assert [read("g.csv", text, format=form).links for form in ("edges", "matrix")] == [4, 6]
+
+
+def test_a_first_edge_on_its_own_is_no_header(read):
+    assert read("g.csv", "a,b,1\nc,d,2\nd,e,3\n", component="all").names == list("abcde")
 
 
 def test_names_that_differ_only_in_case_are_reported(read):

@@ -64,6 +64,7 @@ SAVED = {
     "month names": long(dates="%d %b %Y"),
     "times": long(dates="%Y-%m-%dT08:30:00Z"),
     "totals": long() + "Total,,1060.125\nAverage,,106\n",
+    "joined files": long().replace("\nZ", "\nsite,day,level\nZ"),
     "units": long().replace("level\n", "level\n,,m3/s\n"),
     "remarks without a title": long().replace("\n", ",\n").replace("8.75,", "8.75,checked"),
     "true minus signs": long().replace("-2.25", "\u22122.25"),
@@ -123,8 +124,21 @@ def test_margins_are_not_observations(write, layout, text, names):
     assert (found[0], found[1].tolist()) == (names, [[1, 2], [3, 4]])
 
 
-@pytest.mark.parametrize("days", ["Dec-23 Jan-24 Feb-24", "9.2023 10.2023 1.2024", "30/1 2/2 1/3"])
-def test_dates_without_a_day_or_a_year(write, days):
+@pytest.mark.parametrize(
+    "days",
+    [
+        "Dec-23 Jan-24 Feb-24",
+        "9.2023 10.2023 1.2024",
+        "2023.9 2023.10 2024.1",
+        "2023.09 2023.1 2023.11",
+        "0.25 0.5 0.75",
+        "30/1 2/2 1/3",
+        "31/12/61 31/12/78 31/12/99",
+        "31/12/99 31/12/05 31/12/40",
+        "Jan-55 Jan-85 Jan-15",
+    ],
+)
+def test_dates_without_a_day_a_year_or_a_century(write, days):
     text = "agent,t,value\n" + "".join(f"a,{day},{n}\n" for n, day in enumerate(days.split()))
     assert read(write("d.csv", text), round="t")[1][:, 0].tolist() == [0, 1, 2]
 
@@ -133,6 +147,18 @@ def test_dates_without_a_day_or_a_year(write, days):
 def test_a_workbook_mixes_true_numbers_with_decimal_commas(tmp_path, decimal):
     pd.DataFrame({"agent": "a", "value": [1.234, "2,5"]}).to_excel(tmp_path / "d.xlsx", index=False)
     assert read(tmp_path / "d.xlsx", **decimal)[1][:, 0].tolist() == [1.234, 2.5]
+
+
+def test_columns_may_be_named_by_decimals_that_are_in_the_graph(write):
+    graph = {"file": write("g.csv", "from,to\n0.5,1.5\n")}
+    names, values = read(write("d.csv", "1.5,0.5\n7,8\n"), graph=graph, layout="columns")
+    assert (names, values.tolist()) == (["0.5", "1.5"], [[8, 7]])
+
+
+def test_a_row_that_is_taken_for_a_comment_is_reported(write):
+    observations = {"file": write("d.csv", "agent,value\na,1\n# 2,5\n")}
+    scenario = beliefwire.scenario(observations=observations, graph={"kind": "path"}, model={"family": "poisson"})
+    assert "skipped 1 comment line(s) of d.csv" in make_plan(scenario).notes
 
 
 def test_outcomes_in_words(write):

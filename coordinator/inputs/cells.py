@@ -14,6 +14,9 @@ MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>")
 OUTCOMES = {**dict.fromkeys(("true", "yes", "y", "t"), "1"), **dict.fromkeys(("false", "no", "n", "f"), "0")}
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?"
 _NUMBER_LIKE = "[+\\-\u2212]?[.,]?[0-9][0-9.,\u00a0\u202f' ]*(e[+-]?[0-9]+)?"
+_DOTTED_DATE = r"\d+\.\d\d?\.\d\d?|\d\d?\.\d\d?\.\d+"
+_DOTTED_MONTHS = (r"(0?[1-9]|1[0-2])\.(19|20)\d\d", r"(19|20)\d\d\.([1-9]|1[0-2])")
+_CENTURY = np.timedelta64(36525, "D")
 
 
 class BadCell(ValueError):
@@ -81,10 +84,16 @@ def _decimal_mark(text: Any, semicolons: bool) -> str:
     return "," if doubtful.any() else "."
 
 
+def are_dotted_dates(cells: Any) -> bool:
+    """Whether they are dates that look like numbers, such as 1.2.2024, 10.2023 or 2023.10."""
+    return bool(cells.str.fullmatch(_DOTTED_DATE).any() or any(cells.str.fullmatch(m).all() for m in _DOTTED_MONTHS))
+
+
 def dates(cells: Any, day_first: bool | None) -> Any:
     """Instants that sort as the dates do. Doubt about day and month matters only if it changes the order."""
     cells = cells.str.replace(r"^([A-Za-z]{3})-(\d\d)$", r"1 \1 \2", regex=True)  # Excel's Jan-24 is a month
     cells = cells.str.replace(r"^(\d\d?)\.(\d{4})$", r"\2-\1", regex=True)
+    cells = cells.str.replace(r"^(\d{4})\.(\d\d?)$", r"\1-\2", regex=True)
     cells = cells.str.replace(r"^(\d\d?/\d\d?)$", r"\1/2000", regex=True)
     parts = cells.str.extract(r"^(\d{1,2})([/.-])(\d{1,2})[/.-]\d{2,4}")
     first, second = (pd.to_numeric(parts[column]).to_numpy(float, na_value=0) for column in (0, 2))
@@ -115,4 +124,12 @@ def _parse_dates(cells: Any, day_first: bool, numeric: Any) -> Any:
             parsed = others if numeric.all() else parsed.fillna(others)
     if parsed.isna().any():
         raise BadCell(int(parsed.isna().to_numpy().argmax()), "is neither a number nor a date")
-    return parsed.dt.tz_localize(None).to_numpy()
+    instants = parsed.dt.tz_localize(None).to_numpy()
+    return instants if cells.str.contains(r"\d{4}").any() else _in_shortest_span(instants)
+
+
+def _in_shortest_span(instants: Any) -> Any:
+    """Years of two digits get their century from a fixed cut-off, which may fall inside the data."""
+    ordered = np.sort(instants)
+    gaps = np.diff(ordered, append=ordered[0] + _CENTURY)
+    return np.where(instants > ordered[gaps.argmax()], instants - _CENTURY, instants)

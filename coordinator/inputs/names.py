@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from beliefwire.protocol.errors import InputError, suggest
 
+NAME_TITLES = ("id", "name", "node", "agent", "label")  # of a graph's column of names
+
 
 def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.coordinator.briefing import MESSAGE_COST_S
 from beliefwire.coordinator.core import Coordinator
 from beliefwire.coordinator.engines.watcher import Watcher
+from beliefwire.coordinator.pacing import MESSAGE_COST_S
 from beliefwire.coordinator.plan import Plan, make_plan
 from beliefwire.coordinator.recording.directory import Directory, concatenate
 from beliefwire.coordinator.recording.recorder import Recorder
