@@ -39,7 +39,7 @@ def run_agent(spec: m.Spawn, place: Place) -> None:
     parent = os.getppid()
     _schedule_as_batch(True)
     links = Links(spec, place)
-    _schedule_as_batch(False)
+    _schedule_as_batch(bool(spec.partners))
     core = None
     try:
         checkpoints = Checkpoints(place.checkpoint_stem, spec.run)
@@ -55,8 +55,8 @@ def run_agent(spec: m.Spawn, place: Place) -> None:
 
 
 def _schedule_as_batch(batch: bool) -> None:
-    """ZeroMQ's I/O thread inherits SCHED_BATCH, so it does not preempt a sender. The agent then runs as soon as that
-    thread has a message for it, while the process's pages are still in the processor's caches."""
+    """A thread under SCHED_BATCH waits its turn when woken. ZeroMQ's I/O thread inherits it, so as not to cut a sender
+    short. An agent that works in pairs keeps it too, having no use for one neighbour's frame before the others'."""
     if sys.platform == "linux":
         with suppress(OSError):  # some sandboxes forbid it
             os.sched_setscheduler(0, os.SCHED_BATCH if batch else os.SCHED_OTHER, os.sched_param(0))

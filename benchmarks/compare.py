@@ -29,19 +29,19 @@ def ours(*options: str) -> Contender:
     return command
 
 
-PROCESSES = {"bare pyzmq": script("bare_zmq.py"), "beliefwire": ours()}
+PROCESSES = {"beliefwire": ours(), "bare pyzmq": script("bare_zmq.py")}
 VARIANTS = {
     "beliefwire, CURVE over TCP": ours("--set", "timing.transport=tcp"),
     "beliefwire, simulated": ours("--engine", "simulated"),
 }
-PEERS = {
-    "osBrain, TCP": script("with_osbrain.py", "tcp"),
-    "osBrain, ipc": script("with_osbrain.py", "ipc"),
+PEERS = {  # the closest rival runs next to beliefwire, since a machine's speed drifts
     "mango": script("with_mango.py"),
+    "osBrain, ipc": script("with_osbrain.py", "ipc"),
+    "osBrain, TCP": script("with_osbrain.py", "tcp"),
 }
 ARRAYS = {"bare numpy": script("bare_numpy.py"), "beliefwire": ours("--engine", "array")}
 CONTESTS = {
-    "ring-100": (100, 1500, PROCESSES | VARIANTS | (PEERS if find_spec("osbrain") and find_spec("mango") else {})),
+    "ring-100": (100, 1500, (PEERS if find_spec("osbrain") and find_spec("mango") else {}) | PROCESSES | VARIANTS),
     "ring-1000": (1000, 200, PROCESSES),
     "array-1000": (1000, 20_000, ARRAYS),
     "array-100000": (100_000, 300, ARRAYS),

@@ -21,6 +21,7 @@ class Frame(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
     sent_s: Annotated[float, Meta(gt=-1e12, lt=1e12)]
     payload: bytes | None  # float64 values, empty when the link is off in this round, or None for "alive"
     goal: int  # the round that the sender is hurrying toward, after an outage
+    previous: bytes | None = None  # the payload of the round before, if the two rounds share this frame
 
 
 class Window(NamedTuple):

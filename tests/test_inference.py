@@ -176,5 +176,8 @@ def test_rounds_taken_in_pairs_give_the_same_numbers(run, kind, n, rounds):
     assert all(agent.spec.partners for agent in simulation.awake.values())
     simulation.advance(10_000)
     assert simulation.coordinator.stage == "over"
+    counts = [member.totals() for member in simulation.coordinator.roster]
+    beliefs = rounds * sum(len(agent.peers) for agent in simulation.awake.values())
+    assert sum(count["sent"] for count in counts) == sum(count["delivered"] for count in counts) == beliefs
     sd = [np.frombuffer(member.report.belief)[1] ** -0.5 for member in simulation.coordinator.roster]
     assert_allclose(sd, final_beliefs(run(scenario, "array"))[:, 1], rtol=1e-12)

@@ -18,7 +18,7 @@ from beliefwire.protocol.codec import UNREADABLE, Malformed, decode, encode, hol
 from beliefwire.protocol.faults import Faults
 
 RUN = 77
-GOOD = [1, RUN, "1", 0, 1, 1, 2, 0.0, struct.pack("<2d", 6.0, 2.0), 0]
+GOOD = [1, RUN, "1", 0, 1, 1, 2, 0.0, struct.pack("<2d", 6.0, 2.0), 0, None]
 anything = st.recursive(
     st.none()
     | st.booleans()
@@ -50,9 +50,18 @@ def test_a_spawn_survives_the_wire():
 
 def test_a_good_frame_ends_the_round():
     core = waiting_agent()
-    core.receive(read_frame(msgpack.packb(GOOD)), 0.1)
+    core.receive(read_frame(msgpack.packb(GOOD[:10])), 0.1)
     assert core.belief.tolist() == [[1 + 6 / 6, 1 + 2 / 6]]
     assert [(names, frame.round) for names, frame in core.outbox] == [(("1",), 1), (("1",), 2)]
+
+
+def test_a_frame_with_two_rounds_does_the_work_of_two_frames():
+    apart, together = waiting_agent(), waiting_agent()
+    first, second = GOOD[8], struct.pack("<2d", 30.0, 12.0)
+    apart.receive(m.Frame(*GOOD), 0.1)
+    apart.receive(m.Frame(*GOOD[:4], 2, *GOOD[5:8], second, 0), 0.1)
+    together.receive(m.Frame(*GOOD[:4], 2, *GOOD[5:8], second, 0, first), 0.1)
+    assert together.round == 3 and together.belief.tolist() == apart.belief.tolist()
 
 
 @pytest.mark.parametrize(
@@ -65,8 +74,20 @@ def test_a_good_frame_ends_the_round():
         (8, bytes(17)),
         (8, struct.pack("<2d", np.nan, 1)),
         (8, struct.pack("<2d", 1, -np.inf)),
+        (10, bytes(8)),
+        (10, struct.pack("<2d", np.nan, 1)),
     ],
-    ids=["other run", "no neighbour", "old incarnation", "short", "long", "nan", "infinite"],
+    ids=[
+        "other run",
+        "no neighbour",
+        "old incarnation",
+        "short",
+        "long",
+        "nan",
+        "infinite",
+        "short before",
+        "nan before",
+    ],
 )
 def test_a_bad_frame_is_counted_and_dropped(field, value):
     core = waiting_agent()
@@ -74,7 +95,7 @@ def test_a_bad_frame_is_counted_and_dropped(field, value):
     assert (core.rejected, core.round, core.belief.tolist()) == (1, 1, [[0, 0]])
 
 
-@given(st.integers(0, 9), anything)
+@given(st.integers(0, 10), anything)
 def test_no_value_in_any_field_upsets_an_agent(field, value):
     core = waiting_agent()
     try:

@@ -10,6 +10,7 @@ from math import inf
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array, columns
@@ -101,12 +102,13 @@ class AgentCore(ABC):
     # Events
 
     def receive(self, frame: m.Frame, now_s: float) -> None:
-        peer, round_, payload = self.peers.get(frame.sender), frame.round, frame.payload
+        peer, round_, payload, previous = self.peers.get(frame.sender), frame.round, frame.payload, frame.previous
         if (
             peer is None
             or frame.run != self._run
-            or (payload and not (len(payload) == peer.payload_bytes and holds_numbers(payload, self._may_rule_out)))
             or frame.incarnation < peer.incarnation
+            or (payload and not (len(payload) == peer.payload_bytes and holds_numbers(payload, self._may_rule_out)))
+            or (previous and not (len(previous) == peer.payload_bytes and holds_numbers(previous, self._may_rule_out)))
         ):
             self.rejected += 1
             return
@@ -114,14 +116,17 @@ class AgentCore(ABC):
             self._welcome_back(peer, frame.incarnation, now_s)
         peer.quiet_s = 0.0
         if payload:
-            self._delivered += 1
-            self._delay_s += now_s - frame.sent_s
+            beliefs = 2 if previous else 1
+            self._delivered += beliefs
+            self._delay_s += beliefs * (now_s - frame.sent_s)
         if round_ >= peer.round:
             peer.round, peer.oldest = round_, frame.oldest
             if payload is not None:
                 peer.latest = frame
         if payload is not None and 0 <= round_ - self.round < peer.rounds_held:
             peer.frames[round_] = frame
+            if previous and round_ > self.round:
+                peer.frames[round_ - 1] = replace(frame, payload=previous)
         if peer is self._awaited:
             self._advance(now_s)
 

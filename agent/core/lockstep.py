@@ -9,7 +9,7 @@
   without it too: influence that went only one way would tilt the result for good.
 - With a tick, time lost in waiting is not made up. Only agents that were left behind ignore it, up to their goal.
 - An agent with partners takes its rounds two at a time, and they take the pairs in between. The numbers are the same,
-  and on a crowded machine each process is woken less often.
+  and on a crowded machine each process is woken less often. The two rounds' messages share a frame.
 """
 
 from math import inf

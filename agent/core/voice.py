@@ -12,6 +12,8 @@ from beliefwire.protocol.messages import VERSION, Frame, Spawn
 # One round's message, as (listeners, degree, payload) for each group of listeners who get the same.
 Speech = Sequence[tuple[tuple[str, ...], int, bytes]]
 
+PAIRED_BYTES = 1 << 16  # two rounds' payloads of up to this size may share a frame
+
 
 class Voice:
     def __init__(self, spec: Spawn, per_neighbour: bool) -> None:
@@ -25,6 +27,7 @@ class Voice:
         self.faults = Faults(spec.seed, spec.agent, spec.incarnation, spec.faults)
         changing = spec.link_uptime < 1 or any(neighbour.first_round for neighbour in listening)
         self.plain = not (spec.faults or per_neighbour or changing)
+        self._in_pairs = bool(spec.partners)
         self.outbox: list[tuple[tuple[str, ...], Frame]] = []
         self.oldest = self.goal = 0
         self.sent = 0
@@ -61,6 +64,11 @@ class Voice:
             self.sent += len(names)
         if not self.plain:
             names = self.faults.transmit(names, frame, now_s)
+        elif self._in_pairs and self.outbox and payload and len(payload) <= PAIRED_BYTES:
+            told, last = self.outbox[-1]
+            if told is names and last.round == round_ - 1 and last.payload and not last.previous:
+                frame.previous = last.payload
+                self.outbox.pop()
         self.outbox.append((names, frame))
 
     def release_delayed(self, now_s: float) -> None:

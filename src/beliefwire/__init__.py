@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from beliefwire.coordinator.scenario import Scenario
     from beliefwire.protocol.errors import InputError, RunError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Heard",
     "InputError",
