@@ -23,6 +23,8 @@ from beliefwire.protocol import sockets
 from beliefwire.protocol.codec import Malformed, decode, encode, pack
 from beliefwire.protocol.pump import Pump
 
+# It collects no garbage until it forks: agents would fill the holes, and so copy each page that has one.
+_NURSERY = "import gc, sys; gc.disable(); from beliefwire.agent.nursery import main; main(*sys.argv[1:])"
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _LONGEST_TEMP_PATH = 60  # a socket's whole path may have 107 bytes
 
@@ -53,7 +55,7 @@ class Host:
         ours, theirs = socket.socketpair()
         with theirs:
             self._nursery = subprocess.Popen(
-                [sys.executable, "-Pum", "beliefwire.agent.nursery", str(theirs.fileno()), self._private],
+                [sys.executable, "-Puc", _NURSERY, str(theirs.fileno()), self._private],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env={**os.environ, **_ONE_THREAD, "MALLOC_ARENA_MAX": "1"},

@@ -76,8 +76,8 @@ class Nursery:
         with suppress(Exception):
             find_rule(spec.rule)
             _rehearse(spec if spec.rule in RULES else spec._replace(rule="alone", rule_options={}))
-        gc.collect()
         gc.freeze()  # or each agent's collector would write to, and so copy, every shared page
+        gc.enable()
         self._preloaded = True
 
     def _fork(self, agent: str, incarnation: int, spawn: bytes, place: list[Any]) -> None:
@@ -126,15 +126,11 @@ def _settle(spec: m.Spawn, place: Place) -> None:
         os.close(log)
 
 
-def main(descriptor: int, private_folder: str) -> None:
-    nursery = Nursery(socket.socket(fileno=descriptor))
+def main(descriptor: str, private_folder: str) -> None:
+    nursery = Nursery(socket.socket(fileno=int(descriptor)))
     try:
         with suppress(ConnectionError):
             nursery.serve()
     finally:
         nursery.kill_all()
         shutil.rmtree(private_folder, ignore_errors=True)
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2])
