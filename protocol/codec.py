@@ -12,7 +12,15 @@ MAX_PAYLOAD_BYTES = 16 << 20
 MAX_MESSAGE_BYTES = 64 << 20
 FRAME_OVERHEAD_BYTES = 48  # about what a frame adds to its payload
 
-pack = Encoder(enc_hook=np.generic.item).encode
+
+def _plain(value: Any) -> Any:
+    for base, kind in ((float | np.floating, float), (int | np.integer, int), (str, str), (np.bool_, bool)):
+        if isinstance(value, base):
+            return kind(value)
+    raise TypeError(f"a message cannot hold a {type(value).__name__}")
+
+
+pack = Encoder(enc_hook=_plain).encode
 read_frame = Decoder(Frame).decode  # raises one of UNREADABLE
 UNREADABLE = (DecodeError, UnicodeDecodeError, RecursionError)
 _NAMED = Decoder(tuple[Literal[1], str, Raw])

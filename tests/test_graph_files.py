@@ -121,6 +121,21 @@ def test_a_triangle_in_numbers_alone(read, text):
     assert arcs(read("g.csv", text)) == {(a, b) for a in "123" for b in "123" if a != b}
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",node1,node2,node3\nnode1,0,1,1\nnode2,1,0,1\nnode3,1,1,0\n",
+        "0.0e+00,5.0e-01,5.0e-01\n5.0e-01,0.0e+00,5.0e-01\n5.0e-01,5.0e-01,0.0e+00\n",
+        "2,1,1\n1,2,1\n1,1,2\n",
+        "NA,1,1\n1,NA,1\n1,1,NA\n",
+    ],
+    ids=["named like an edge list's columns", "exponents", "whole weights", "no diagonal"],
+)
+def test_a_triangle_as_a_matrix(read, text):
+    network = read("g.csv", text)
+    assert (network.size, len(arcs(network))) == (3, 6)
+
+
 def test_a_square_of_numbers_that_could_be_either_is_refused(read):
     text = "1,2,5,7\n2,3,5,7\n3,4,5,7\n4,1,5,7\n"
     with pytest.raises(InputError, match="could be a matrix or a list of edges"):

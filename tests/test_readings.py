@@ -155,6 +155,11 @@ def test_columns_may_be_named_by_decimals_that_are_in_the_graph(write):
     assert (names, values.tolist()) == (["0.5", "1.5"], [[8, 7]])
 
 
+def test_whole_numbers_with_a_point_name_no_columns(write):
+    _, values = read(write("d.csv", "0.0,1\n0.5,2\n"), graph={"kind": "path", "n": 2}, layout="columns")
+    assert values.tolist() == [[0, 1], [0.5, 2]]
+
+
 def test_a_row_that_is_taken_for_a_comment_is_reported(write):
     observations = {"file": write("d.csv", "agent,value\na,1\n# 2,5\n")}
     scenario = beliefwire.scenario(observations=observations, graph={"kind": "path"}, model={"family": "poisson"})

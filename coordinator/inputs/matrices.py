@@ -1,8 +1,7 @@
 """Graphs from weight matrices, and telling a matrix from an edge list."""
 
-import re
-
 import numpy as np
+import pandas as pd
 
 from beliefwire.coordinator.inputs.edge_lists import names_its_ends
 from beliefwire.coordinator.inputs.margins import drop_total_columns, take_header
@@ -17,11 +16,13 @@ WIDEST_EDGE_LIST = 8  # of those that have only numbers, and as many rows as col
 
 
 def is_matrix(table: Table) -> bool:
-    if not table.holds_values(-1)[1:].all() or names_its_ends(table):
+    if not table.holds_values(-1)[1:].all():
         return False
     top = [table.row(row) for row in range(min(len(table), TOP_ROWS))]
     if any(_names_the_rows(table, header) for header in [table.names or [""], *top[:4]]):
         return True
+    if names_its_ends(table):
+        return False
     width = max(sum(map(bool, row)) for row in top)
     first = next((row for row in range(len(top)) if table.holds_numbers(row).any()), 0)  # past titles and words
     rows, height = [row[:width] for row in top[first:]], len(table) - first
@@ -45,17 +46,18 @@ def _names_the_rows(table: Table, header: list[str]) -> bool:
 
 def _holds_weights(origin: str, rows: list[list[str]], size: int) -> bool:
     """For a small square of numbers, whose first two columns may as well be the ends of edges."""
-    if any(re.search(r"[.,]\d*[1-9]", cell) for row in rows for cell in row[:2]):
+    numbers = np.nan_to_num([pd.to_numeric([c.replace(",", ".") for c in row], errors="coerce") for row in rows])
+    sources, targets, square = numbers[:, 0], numbers[:, 1], numbers[-size:, -size:]
+    if (numbers[:, :2] % 1).any():
         return True  # no agent is named 0.5
     if size < 3:
         return False
-    square = np.array([[re.sub(r"[.,]0*$", "", cell) or "0" for cell in row[-size:]] for row in rows[-size:]])
-    symmetric, hollow = (square == square.T).all(), (square.diagonal() == "0").all()
-    if np.isin(square, ("0", "1")).all() or (symmetric and hollow):
+    if np.isin(square, (0, 1)).all():
         return True
-    if len(rows[0]) == 3:  # as most edge lists have
-        return False
-    if symmetric or hollow or any(row[0] == row[1] for row in rows):
+    signs = sum([(square == square.T).all(), not square.diagonal().any(), (sources == targets).any()])
+    if numbers.shape[1] == 3:  # as most edge lists have, so one sign of a matrix is not enough
+        return bool(signs > 1)
+    if signs:
         return True
     raise InputError(f'{origin} could be a matrix or a list of edges. Set graph.format = "matrix" or "edges".')
 

@@ -20,7 +20,7 @@ def starts_with_agents(table: Table, known: Matcher, outcomes: bool) -> bool:
         return False
     in_graph = all(known.find(cell) is not None for cell in first)
     if not all(cell.isdigit() for cell in first):
-        return in_graph and not all(cell.endswith(".0") for cell in first)
+        return in_graph and any(re.search(r"[.,]\d*[1-9]", cell) for cell in first)
     if in_graph or _counts_up(first):
         return True
     raise InputError(f"{table.place(0)} could be names or observations. Set observations.header.")
