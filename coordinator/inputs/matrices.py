@@ -21,15 +21,15 @@ def is_matrix(table: Table) -> bool:
     top = [table.row(row) for row in range(min(len(table), TOP_ROWS))]
     if any(_names_the_rows(table, header) for header in [table.names or [""], *top[:4]]):
         return True
-    if names_its_ends(table):
-        return False
     width = max(sum(map(bool, row)) for row in top)
     first = next((row for row in range(len(top)) if table.holds_numbers(row).any()), 0)  # past titles and words
     rows, height = [row[:width] for row in top[first:]], len(table) - first
+    if abs(height - width) > 1 or names_its_ends(table):
+        return False
     if height == width - 1 and not table.names and not table.holds_values(first)[0]:
         return width > 2 and bool(table.text(0).is_unique)  # words name the rows
-    numbered = {width: [], width + 1: rows[0], width - 1: [row[0] for row in rows]}.get(height)
-    if numbered is None or len(set(numbered)) < len(numbered) or not table.holds_values(-1)[0]:
+    numbered = {width: [], width + 1: rows[0], width - 1: [row[0] for row in rows]}[height]
+    if len(set(numbered)) < len(numbered) or not table.holds_values(-1)[0]:
         return False
     return width > WIDEST_EDGE_LIST or _holds_weights(table.origin, rows, min(width, height))
 
