@@ -112,6 +112,8 @@ def test_no_value_in_any_field_upsets_an_agent(field, value):
 def test_garbage_is_malformed(data):
     with pytest.raises(Malformed):
         decode(data)
+    with pytest.raises(UNREADABLE):
+        read_frame(data)
 
 
 OPTIONS = msgpack.packb([1, "Welcome", [[], 1, ["f", {}, {}, None, None], {}, {"any": None}]])[:-1]
