@@ -34,7 +34,7 @@ VARIANTS = {
     "beliefwire, CURVE over TCP": ours("--set", "timing.transport=tcp"),
     "beliefwire, simulated": ours("--engine", "simulated"),
 }
-PEERS = {  # the closest rival runs next to beliefwire, since a machine's speed drifts
+PEERS = {  # osBrain over TCP sets the goal, so it runs next to beliefwire: a machine's speed drifts
     "mango": script("with_mango.py"),
     "osBrain, ipc": script("with_osbrain.py", "ipc"),
     "osBrain, TCP": script("with_osbrain.py", "tcp"),
