@@ -10,7 +10,7 @@ from beliefwire.protocol.codec import Malformed, decode, encode, pack, read
 from beliefwire.protocol.messages import VERSION, Message
 
 BATCH_BYTES = 1 << 20
-PULSE_S = 0.25  # each end sends at least this often
+HEARTBEAT_S = 0.25  # each end sends at least this often
 STALL_S = 2.0
 
 

@@ -127,6 +127,7 @@ class Observations(NamedTuple):
     agent: str
     first_round: int
     values: bytes
+    slots: list[int]  # the number of readings in each round; empty if each has one
 
 
 class Refetch(NamedTuple):

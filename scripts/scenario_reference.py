@@ -9,18 +9,27 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from beliefwire.coordinator.scenario import faults, fields, schema
+from beliefwire.agent.beliefs import FAMILIES
+from beliefwire.coordinator.scenario import faults, fields, graph, observations, schema
 
 PAGE = Path(__file__).parents[1] / "docs" / "scenario.md"
 MARK = "<!-- Generated from here on, by scripts/scenario_reference.py -->\n"
 SECTIONS: dict[str, type[BaseModel]] = {
     "## Top level": schema.Scenario,
-    "## `[graph]`": schema.Graph,
+    "## `[graph]`": graph.Graph,
+    "### `file`": graph.GraphFile,
+    "### `kind`": graph.Generated,
+    **{
+        f"### `kind = {' | '.join(json.dumps(n) for n, k in graph.KINDS.items() if k is kind)}`": kind
+        for kind in graph.KINDS.values()
+    },
     "## `[model]`": schema.Model,
     "### `model.grid`": schema.Axis,
-    "## `[observations]`": schema.Observations,
-    "### `[[observations.changes]]`": schema.Change,
-    "## Reading a table": schema.Reads,
+    "## `[observations]`": observations.Observations,
+    "### Replayed observations": observations.Recorded,
+    "### Their table": observations.Table,
+    "### `[[observations.changes]]`": observations.Change,
+    "## Reading a table": fields.Reads,
     "## Choosing agents": fields.Chooses,
     "## `[rule]`": schema.Rule,
     "## `[timing]`": schema.Timing,
@@ -51,6 +60,10 @@ def rows(section: type[BaseModel]) -> str:
             default = "required" if field.is_required() else "" if unset else f"`{json.dumps(field.default)}`"
             kind = field.title or type_of(field.annotation)
             lines.append(f"| `{key}` | {kind} | {default} | {field.description} |\n")
+    for name, family in FAMILIES.items() if section is schema.Model else ():
+        for key, constant in family.constants.items():
+            default = "required" if constant.default is None else f"`{constant.default:g}`"
+            lines.append(f"| `{key}` | per agent | {default} | `{name}`: {constant.about} |\n")
     return "\n| Key | Type | Default | Meaning |\n|---|---|---|---|\n" + "".join(lines) if lines else ""
 
 

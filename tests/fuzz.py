@@ -9,9 +9,9 @@ import numpy as np
 import oracle
 
 import beliefwire
-from beliefwire.coordinator.briefing import Briefing
+from beliefwire.coordinator.control.specs import AgentSpecs
 from beliefwire.coordinator.engines.simulated import Simulation
-from beliefwire.coordinator.plan import make_plan
+from beliefwire.coordinator.plan.building import make_plan
 
 
 def draw_scenario(seed):
@@ -65,9 +65,9 @@ def draw_scenario(seed):
 class Remembering(Simulation):
     """Keeps each agent's latest core: one that is killed or paused has still produced what it did."""
 
-    def __init__(self, briefing):
+    def __init__(self, specs):
         self.latest = {}
-        super().__init__(briefing)
+        super().__init__(specs)
 
     def _spawn(self, spec):
         super()._spawn(spec)
@@ -77,7 +77,7 @@ class Remembering(Simulation):
 def check(seed):
     table = draw_scenario(seed)
     plan = make_plan(beliefwire.scenario(table))
-    simulation = Remembering(Briefing(plan, run=0, on_real_clock=False))
+    simulation = Remembering(AgentSpecs(plan, run=0, on_real_clock=False))
     core, exact = simulation.coordinator, table["rule"]["name"] == "exact"
     produced = np.zeros(plan.network.size)
     while core.stage != "over":

@@ -15,7 +15,17 @@ from beliefwire.agent.beliefs.rates import Exponential, GaussianPrecision, Poiss
 from beliefwire.protocol.errors import InputError
 from beliefwire.protocol.messages import Model
 
-__all__ = ["FAMILIES", "Belief", "Conjugate", "Family", "Finite", "Likelihood", "build_belief", "parameter_points"]
+__all__ = [
+    "FAMILIES",
+    "Belief",
+    "Conjugate",
+    "Family",
+    "Finite",
+    "Likelihood",
+    "build_belief",
+    "model_of",
+    "parameter_points",
+]
 
 FAMILIES: dict[str, Any] = {
     "bernoulli": Bernoulli,
@@ -56,8 +66,9 @@ def parameter_points(model: Model) -> Array | None:
         return None if model.hypotheses is None else np.array(model.hypotheses, dtype=float)
     axes = [np.linspace(low, high, int(count)) for low, high, count in model.grid]
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
-    if model.family != "multinomial":
-        return points
-    if len(axes) < model.options["categories"]:  # the last probability is what the others leave
-        points = np.column_stack([points, np.maximum(1 - points.sum(axis=1), 0.0)])
-    return points[np.abs(points.sum(axis=1) - 1) < 1e-9]
+    return FAMILIES.get(model.family, Family).grid_points(points, **model.options)
+
+
+def model_of(model: Model, agents: Any) -> Model:
+    """The model with only the constants of one agent, or of an array of agents."""
+    return model._replace(known={name: np.asarray(v)[agents] if np.ndim(v) else v for name, v in model.known.items()})

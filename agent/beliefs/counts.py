@@ -5,13 +5,22 @@ from typing import Any, ClassVar
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Mask, all_parts, columns
-from beliefwire.agent.beliefs.family import Family, is_count, log, positive, require
+from beliefwire.agent.beliefs.family import Constant, Family, Hints, is_count, log, positive, require
+from beliefwire.protocol.errors import InputError
+
+TRIALS = Constant(
+    1.0,
+    "Trials in each observation.",
+    "a whole number, 1 or more",
+    lambda m: is_count(m - 1) & (m < 2**53),
+    is_whole=True,
+)
 
 
 class Multinomial(Family):
     support = "whole counts that add up to `trials`"
     parameter_range = "probabilities that add up to 1"
-    constants: ClassVar = {"trials": 1.0}
+    constants: ClassVar = {"trials": TRIALS}
     flat: ClassVar = {"alpha": 1.0}
 
     def __init__(self, known: dict[str, Any], categories: int) -> None:
@@ -19,6 +28,19 @@ class Multinomial(Family):
         self.trials = self.known.get("trials", np.array(1.0))
         self.size = self.width = categories
         self.parts = tuple(f"p{index}" for index in range(categories))
+
+    @classmethod
+    def shared_options(cls, hints: Hints) -> dict[str, Any]:
+        for rows in (hints.sample, hints.prior.get("alpha"), hints.hypotheses):
+            if rows is not None and np.shape(rows)[1] > 1:
+                return {"categories": np.shape(rows)[1]}
+        raise InputError("observations: a multinomial needs a list as its `truth`, or several columns as `value`.")
+
+    @classmethod
+    def grid_points(cls, points: Array, categories: int = 0, **options: Any) -> Array:
+        if points.shape[1] + 1 == categories:  # The last probability is what the others leave.
+            points = np.column_stack([points, np.maximum(1 - points.sum(axis=1), 0.0)])
+        return points[np.abs(points.sum(axis=1) - 1) < 1e-9] if points.shape[1] == categories else points
 
     def _shares(self, theta: Array) -> Array:
         return theta
@@ -82,12 +104,16 @@ class Binomial(Multinomial):
 
     support = "a whole number from 0 to `trials`"
     parameter_range = "a probability from 0 to 1"
-    constants: ClassVar = {"trials": None}
+    constants: ClassVar = {"trials": TRIALS._replace(default=None)}
     flat: ClassVar = {"alpha": 1.0, "beta": 1.0}
 
     def __init__(self, known: dict[str, Any]) -> None:
         super().__init__(known, categories=2)
         self.width, self.parts = 1, ("p",)
+
+    @classmethod
+    def shared_options(cls, hints: Hints) -> dict[str, Any]:
+        return {}
 
     def _shares(self, theta: Array) -> Array:
         return columns(theta[..., 0], 1 - theta[..., 0])

@@ -5,13 +5,33 @@ axis before it is the agents', which the private constants broadcast against, so
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Mask, all_parts, weighted_logs
 
 LARGEST_VALUE = 1e100  # its square, summed over any run, still fits a float64
+
+
+class Constant(NamedTuple):
+    """A number that each agent knows about its own sensor. It is a key of the scenario's [model]."""
+
+    default: float | None  # None if the user must give it
+    about: str
+    wanted: str = "a finite number"
+    accepts: Callable[[Array], Any] = np.isfinite
+    is_whole: bool = False  # Values that are drawn from a range are then rounded.
+
+
+class Hints(NamedTuple):
+    """What a family may look at to choose the options that all agents share."""
+
+    sample: Array | None  # some readings, or the truths
+    prior: dict[str, Array]
+    hypotheses: list[list[float]] | None
+    grid: list[list[float]] | None
 
 
 class Likelihood(ABC):
@@ -55,8 +75,18 @@ class Family(Likelihood):
     `x . basis(theta)`. So Bayes adds to x, and a geometric mean of beliefs is a weighted mean of x.
     """
 
-    constants: ClassVar[dict[str, float | None]] = {}  # known per agent, with defaults
+    constants: ClassVar[dict[str, Constant]] = {}
     flat: ClassVar[dict[str, float]]  # the belief's keys, with their values at x = 0
+
+    @classmethod
+    def shared_options(cls, hints: Hints) -> dict[str, Any]:
+        """The constructor's keywords, on which every agent must agree."""
+        return {}
+
+    @classmethod
+    def grid_points(cls, points: Array, **options: Any) -> Array:
+        """The parameter values that a grid's points stand for."""
+        return points
 
     @abstractmethod
     def basis(self, theta: Array) -> Array: ...

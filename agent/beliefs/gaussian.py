@@ -9,14 +9,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Mask, columns
-from beliefwire.agent.beliefs.family import Family, log, positive, require
+from beliefwire.agent.beliefs.family import Constant, Family, Hints, log, positive, require
 from beliefwire.agent.beliefs.rates import ratio_of_means
+from beliefwire.protocol.errors import InputError
 
 
 class GaussianMean(Family):
     """x = (precision * mean, precision)."""
 
-    constants: ClassVar = {"sd": 1.0}
+    constants: ClassVar = {
+        "sd": Constant(1.0, "The known standard deviation.", "above 0 (from 1e-50 to 1e100)", lambda sd: sd > 1e-50)
+    }
     flat: ClassVar = {"mean": 0.0, "sd": np.inf}
     parts = ("mean",)
     size = 2
@@ -25,6 +28,12 @@ class GaussianMean(Family):
         super().__init__(known)
         self.origin = origin
         self.precision = self.known["sd"] ** -2
+
+    @classmethod
+    def shared_options(cls, hints: Hints) -> dict[str, Any]:
+        if hints.hypotheses:
+            return {"origin": float(np.median([point[0] for point in hints.hypotheses]))}
+        return {"origin": float(np.median(hints.grid[0][:2]))} if hints.grid else {}
 
     def statistics(self, y: Array) -> Array:
         return columns((y[..., 0] - self.origin) * self.precision, self.precision)
@@ -83,6 +92,17 @@ class Gaussian(Family):
     def __init__(self, known: dict[str, Any], origin: float = 0.0) -> None:
         super().__init__(known)
         self.origin = origin
+
+    @classmethod
+    def shared_options(cls, hints: Hints) -> dict[str, Any]:
+        sample, prior = hints.sample, hints.prior
+        if hints.hypotheses or hints.grid:
+            return GaussianMean.shared_options(hints)
+        if "mean" in prior and (sample is None or prior.get("count", np.zeros(1)).max() >= 1e-6):
+            return {"origin": float(np.median(prior["mean"]))}
+        if sample is None:
+            raise InputError("model.prior.mean: with observations on the hosts, give a rough value to measure from.")
+        return {"origin": _round_number_near(sample)}
 
     def statistics(self, y: Array) -> Array:
         offset = y[..., 0] - self.origin
@@ -144,3 +164,13 @@ class Gaussian(Family):
         mean, count, shape, rate = self._proper_keys(x)
         standardised = (theta[..., 0] - mean) / np.sqrt(rate / (shape * count))
         return columns(stdtr(2 * shape, standardised), gammainc(shape, rate * theta[..., 1]))
+
+
+def _round_number_near(sample: Array) -> float:
+    """As coarse as precision allows, since every agent is told it. `sample` holds readings or [mean, precision]."""
+    centre = float(np.median(sample[:, 0]))
+    sd = float(np.abs(sample[:, 1]).max() + 1e-300) ** -0.5 if sample.shape[1] > 1 else float(np.std(sample[:, 0]))
+    if not 0 < sd < 1e100 or not np.isfinite(centre):
+        return 0.0
+    step = 10.0 ** np.ceil(np.log10(30 * sd))
+    return float(step * round(centre / step))

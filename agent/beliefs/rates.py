@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Mask, columns
-from beliefwire.agent.beliefs.family import Family, is_count, log, positive, require
+from beliefwire.agent.beliefs.family import Constant, Family, is_count, log, positive, require
 
 
 class GammaFamily(Family):
@@ -101,7 +101,7 @@ class Exponential(GammaFamily):
 
 
 class GaussianPrecision(GammaFamily):
-    constants: ClassVar = {"mean": 0.0}
+    constants: ClassVar = {"mean": Constant(0.0, "The known mean.")}
     parts = ("precision",)
 
     def statistics(self, y: Array) -> Array:

@@ -10,9 +10,9 @@ from beliefwire.agent.arrays import Array, Mask, columns
 from beliefwire.agent.rules import Heard, start_rule
 from beliefwire.agent.rules.checked import BadResult, checked_steps
 from beliefwire.agent.weights import links_on
+from beliefwire.coordinator.control.snapshots import Rows
 from beliefwire.coordinator.engines.watcher import LOOK_S, Watcher
-from beliefwire.coordinator.plan import Plan
-from beliefwire.coordinator.recording.gather import Rows
+from beliefwire.coordinator.plan.building import Plan
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder
 
@@ -66,7 +66,7 @@ class _Run:
         next_recorded, looked_s = next(recorded), self.started_s
         self._record(self.belief)
         for block in plan.source.between(1, plan.rounds, CHUNK_VALUES // self.belief.size):
-            for evidence in plan.belief.evidence(block):
+            for evidence in block.by_round(plan.belief.evidence(block.values)):
                 rule.round = self.round + 1
                 if uptime < 1:
                     heard, rule.degree = self._links(links_on(plan.link_keys, rule.round, uptime))
@@ -77,8 +77,7 @@ class _Run:
                 if self.round == next_recorded:
                     next_recorded = next(recorded, 0)
                     self._record(sent)
-            missing = np.isnan(block[..., 0])
-            self.observations += len(block) - (missing.sum(axis=0) if missing.any() else 0)
+            self.observations += block.counts().sum(axis=0).astype(int)
             if monotonic() > looked_s + LOOK_S:
                 looked_s = monotonic()
                 watcher.progress(plan.seed.replicate, self.round / plan.rounds)

@@ -11,9 +11,9 @@ from typing import Protocol
 
 import zmq
 
-from beliefwire.agent.host import Host
-from beliefwire.coordinator.briefing import Briefing
-from beliefwire.coordinator.core import Coordinator
+from beliefwire.agent.host.supervisor import Host
+from beliefwire.coordinator.control.coordinator import Coordinator
+from beliefwire.coordinator.control.specs import AgentSpecs
 from beliefwire.coordinator.engines.watcher import LOOK_S, Watcher
 from beliefwire.coordinator.recording.outcome import Outcome, collect, conclude
 from beliefwire.coordinator.recording.recorder import Recorder
@@ -71,10 +71,10 @@ async def coordinate(recorder: Recorder, watcher: Watcher, hosts: Hosts) -> Outc
     over_tcp = hosts.is_remote or plan.scenario.timing.transport == "tcp"
     keys = [zmq.curve_keypair() for _ in plan.network.names] if over_tcp else []
     cores = 0 if hosts.is_remote else os.cpu_count() or 0
-    briefing = Briefing(
+    specs = AgentSpecs(
         plan, secrets.randbits(31), on_real_clock=True, watched=watcher.steers, shared_cores=cores, keys=keys
     )
-    core = Coordinator(briefing, hosts.locate, may_restart_anyone=hosts.is_remote or watcher.steers)
+    core = Coordinator(specs, hosts.locate, may_restart_anyone=hosts.is_remote or watcher.steers)
     news = asyncio.Event()
     errors: list[Exception] = []
 

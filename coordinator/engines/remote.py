@@ -9,13 +9,13 @@ from time import monotonic
 import numpy as np
 
 from beliefwire import __version__
-from beliefwire.coordinator.core import Coordinator
+from beliefwire.coordinator.control.coordinator import Coordinator
+from beliefwire.coordinator.engines.host_server import HostConnection, HostServer
+from beliefwire.coordinator.engines.placement import place
 from beliefwire.coordinator.engines.processes import Notify
-from beliefwire.coordinator.engines.switchboard import Line, Switchboard
 from beliefwire.coordinator.engines.watcher import Watcher
-from beliefwire.coordinator.models import model_for_agents
-from beliefwire.coordinator.placement import place
-from beliefwire.coordinator.plan import Plan
+from beliefwire.coordinator.plan.building import Plan
+from beliefwire.coordinator.plan.models import model_for_agents
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.errors import InputError, RunError, some
 
@@ -26,11 +26,11 @@ SPARE_S = 10.0  # how long a newcomer is kept waiting for that
 class RemoteHosts:
     is_remote = True
 
-    def __init__(self, plan: Plan, board: Switchboard, count: int, wait_s: float) -> None:
-        self._plan, self._board, self._count, self._wait_s = plan, board, count, wait_s
-        self._hellos: dict[Line, m.Hello] = {}
-        self._newcomers: dict[Line, float] = {}  # since when
-        self._seats: list[Line] = []
+    def __init__(self, plan: Plan, server: HostServer, count: int, wait_s: float) -> None:
+        self._plan, self._server, self._count, self._wait_s = plan, server, count, wait_s
+        self._hellos: dict[HostConnection, m.Hello] = {}
+        self._newcomers: dict[HostConnection, float] = {}  # since when
+        self._seats: list[HostConnection] = []
         self._shares: list[list[str]] = []
         self._seat_of: dict[str, int] = {}
         self._failure = ""
@@ -38,17 +38,17 @@ class RemoteHosts:
     @asynccontextmanager
     async def open(self, notify: Notify, watcher: Watcher) -> AsyncIterator[None]:
         self._notify, self._tell = notify, watcher.tell
-        self._board.start(self._deliver, watcher.tell)
+        self._server.start(self._deliver, watcher.tell)
         try:
             await self._gather(watcher)
             yield
         finally:
-            for line in self._hellos:
-                self._board.post(line, m.Goodbye(""))
-            await self._board.stop()
+            for host in self._hellos:
+                self._server.post(host, m.Goodbye(""))
+            await self._server.stop()
 
     def send(self, command: m.Command) -> None:
-        self._board.post(self._seats[self._seat_of[command.agent]], command)
+        self._server.post(self._seats[self._seat_of[command.agent]], command)
 
     def locate(self, sender: str, receiver: m.Listening) -> str:
         seat = self._seat_of[receiver.agent]
@@ -59,32 +59,32 @@ class RemoteHosts:
     def tend(self, core: Coordinator) -> None:
         if self._failure and core.stage == "starting":
             core.fail(self._failure)
-        for seat, line in enumerate(self._seats):
-            if line.reconnected:
-                line.reconnected = False
-                core.log("host-reconnected", host=self._hellos[line].name)
+        for seat, host in enumerate(self._seats):
+            if host.reconnected:
+                host.reconnected = False
+                core.log("host-reconnected", host=self._hellos[host].name)
                 core.relink(self._shares[seat])
-        for line, since_s in list(self._newcomers.items()):
-            if (vacant := self._vacancy_for(self._hellos[line])) is not None:
+        for host, since_s in list(self._newcomers.items()):
+            if (vacant := self._vacancy_for(self._hellos[host])) is not None:
                 self._refuse(self._seats[vacant], "another host took its place while it was unreachable.")
-                self._seat(line, vacant)
-                core.log("host-replaced", host=self._hellos[line].name)
+                self._seat(host, vacant)
+                core.log("host-replaced", host=self._hellos[host].name)
                 core.replace_host(self._shares[vacant])
             elif monotonic() > since_s + SPARE_S:
-                self._refuse(line, f"the run has its {self._count} host(s) already.")
+                self._refuse(host, f"the run has its {self._count} host(s) already.")
 
-    def _address(self, line: Line) -> str:
-        return self._hellos[line].advertise or line.address
+    def _address(self, host: HostConnection) -> str:
+        return self._hellos[host].advertise or host.address
 
-    def _deliver(self, line: Line, message: m.Message) -> None:
-        if isinstance(message, m.Notice) and message.agent in line.agents:
+    def _deliver(self, host: HostConnection, message: m.Message) -> None:
+        if isinstance(message, m.Notice) and message.agent in host.agents:
             self._notify(message)
-        elif isinstance(message, m.Hello) and line not in self._hellos:
-            self._hellos[line], self._newcomers[line] = message, monotonic()
+        elif isinstance(message, m.Hello) and host not in self._hellos:
+            self._hellos[host], self._newcomers[host] = message, monotonic()
             if refusal := self._objection(message):
-                self._refuse(line, refusal)
-        elif isinstance(message, m.Goodbye) and line in self._seats:
-            self._failure = f"the host {self._hellos[line].name!r} cannot run its agents; {message.refusal}"
+                self._refuse(host, refusal)
+        elif isinstance(message, m.Goodbye) and host in self._seats:
+            self._failure = f"the host {self._hellos[host].name!r} cannot run its agents; {message.refusal}"
 
     def _objection(self, hello: m.Hello) -> str:
         if hello.release != __version__:
@@ -100,24 +100,24 @@ class RemoteHosts:
             return str(error)
         return ""
 
-    def _refuse(self, line: Line, reason: str) -> None:
-        self._tell(f"Refused the host {self._hellos[line].name!r}: {reason}")
-        self._newcomers.pop(line, None)
-        line.agents = set()
-        self._board.post(line, m.Goodbye(reason))
+    def _refuse(self, host: HostConnection, reason: str) -> None:
+        self._tell(f"Refused the host {self._hellos[host].name!r}: {reason}")
+        self._newcomers.pop(host, None)
+        host.agents = set()
+        self._server.post(host, m.Goodbye(reason))
 
     async def _gather(self, watcher: Watcher) -> None:
         until_s, said = monotonic() + self._wait_s, ""
-        while len(here := [line for line in self._newcomers if line.quiet_s < VACANT_S]) < self._count:
-            status = self._roll_call([self._hellos[line] for line in here])
+        while len(here := [host for host in self._newcomers if host.quiet_s < VACANT_S]) < self._count:
+            status = self._roll_call([self._hellos[host] for host in here])
             if status != said:
-                self._tell(f"Listening on port {self._board.port}. {(said := status)}.")
+                self._tell(f"Listening on port {self._server.port}. {(said := status)}.")
             if watcher.interrupted:
                 return
             if monotonic() > until_s:
                 raise RunError(f"after {self._wait_s:g} s, only {status}")
             await asyncio.sleep(0.05)
-        self._newcomers = {line: self._newcomers[line] for line in here}
+        self._newcomers = {host: self._newcomers[host] for host in here}
         self._assign(here[: self._count])
 
     def _roll_call(self, hellos: list[m.Hello]) -> str:
@@ -133,12 +133,12 @@ class RemoteHosts:
             status += f"; missing: agent(s) {some(name for name in self._plan.network.names if name not in claimed)}"
         return status
 
-    def _assign(self, lines: list[Line]) -> None:
+    def _assign(self, hosts: list[HostConnection]) -> None:
         network = self._plan.network
-        lines.sort(
-            key=lambda line: (self._hellos[line].place is None, self._hellos[line].place, self._hellos[line].name)
+        hosts.sort(
+            key=lambda line: (self._hellos[host].place is None, self._hellos[host].place, self._hellos[host].name)
         )
-        claims = [[network.index_of(name, "") for name in self._hellos[line].agents] for line in lines]
+        claims = [[network.index_of(name, "") for name in self._hellos[host].agents] for host in hosts]
         times_claimed = np.bincount([agent for claim in claims for agent in claim], minlength=network.size)
         free, open_seats = np.flatnonzero(times_claimed == 0), claims.count([])
         if times_claimed.max() > 1:
@@ -147,31 +147,31 @@ class RemoteHosts:
             raise RunError(
                 f"every host names its agents, and none names {some(network.names[agent] for agent in free)}"
             )
-        nearby = [self._address(line).startswith("127.") for line in lines]
+        nearby = [self._address(host).startswith("127.") for host in hosts]
         if any(nearby) and not all(nearby):
-            name = self._hellos[lines[nearby.index(True)]].name
+            name = self._hellos[hosts[nearby.index(True)]].name
             raise RunError(
                 f"the host {name!r} joined over loopback, where the others cannot reach it. Give it --advertise"
             )
         shares = iter(place(network, free, open_seats) if open_seats else [])
         self._shares = [[network.names[agent] for agent in claim] or next(shares) for claim in claims]
         self._seat_of = {name: seat for seat, share in enumerate(self._shares) for name in share}
-        self._seats = lines
-        for seat, line in enumerate(lines):
-            self._seat(line, seat)
+        self._seats = hosts
+        for seat, host in enumerate(hosts):
+            self._seat(host, seat)
         self._tell(f"All {self._count} host(s) have joined.")
 
-    def _seat(self, line: Line, seat: int) -> None:
+    def _seat(self, host: HostConnection, seat: int) -> None:
         plan, share = self._plan, self._shares[seat]
-        del self._newcomers[line]
-        self._seats[seat], line.agents, line.reconnected = line, set(share), False
+        del self._newcomers[host]
+        self._seats[seat], host.agents, host.reconnected = host, set(share), False
         model = model_for_agents(plan.model, [plan.network.index_of(name, "") for name in share])
         code = {path.name: sha256(path.read_bytes()).hexdigest() for path in plan.code_files}
         reading = plan.scenario.observations.model_dump(exclude_none=True, exclude={"truth", "changes", "file"})
-        self._board.post(line, m.Welcome(share, plan.rounds, model, code, reading))
+        self._server.post(host, m.Welcome(share, plan.rounds, model, code, reading))
 
     def _vacancy_for(self, hello: m.Hello) -> int | None:
         """The seat of a silent host that asked for the same as this one, and by preference had the same name."""
-        earlier = {seat: self._hellos[line] for seat, line in enumerate(self._seats) if line.quiet_s >= VACANT_S}
+        earlier = {seat: self._hellos[host] for seat, host in enumerate(self._seats) if host.quiet_s >= VACANT_S}
         fitting = [seat for seat, old in earlier.items() if (old.place, old.agents) == (hello.place, hello.agents)]
         return min(fitting, key=lambda seat: earlier[seat].name != hello.name, default=None)

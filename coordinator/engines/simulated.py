@@ -7,10 +7,11 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-from beliefwire.agent import checkpoint, plugins
+from beliefwire.agent import plugins
 from beliefwire.agent.core import AgentCore, create_core
-from beliefwire.coordinator.briefing import Briefing
-from beliefwire.coordinator.core import Coordinator
+from beliefwire.agent.process import checkpoints as checkpoint
+from beliefwire.coordinator.control.coordinator import Coordinator
+from beliefwire.coordinator.control.specs import AgentSpecs
 from beliefwire.coordinator.engines.watcher import LOOK_S, Watcher
 from beliefwire.coordinator.recording.outcome import Outcome, collect, conclude
 from beliefwire.coordinator.recording.recorder import Recorder
@@ -22,7 +23,7 @@ STEPS_PER_LOOK = 2000
 
 def run_simulated(recorder: Recorder, watcher: Watcher) -> Outcome:
     recorder.prepare()
-    simulation = Simulation(Briefing(recorder.plan, run=0, on_real_clock=False))
+    simulation = Simulation(AgentSpecs(recorder.plan, run=0, on_real_clock=False))
     core = simulation.coordinator
     started_s = looked_s = monotonic()
     while core.stage != "over" and not watcher.interrupted:
@@ -39,8 +40,8 @@ def run_simulated(recorder: Recorder, watcher: Watcher) -> Outcome:
 class Simulation:
     """Plays the hosts and the network."""
 
-    def __init__(self, briefing: Briefing) -> None:
-        self.coordinator = Coordinator(briefing, locate=lambda *_: "")
+    def __init__(self, specs: AgentSpecs) -> None:
+        self.coordinator = Coordinator(specs, locate=lambda *_: "")
         self.now_s = 0.0
         self.error: Exception | None = None
         self.awake: dict[str, AgentCore] = {}

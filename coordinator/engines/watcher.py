@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from beliefwire.coordinator.core import Coordinator
+    from beliefwire.coordinator.control.coordinator import Coordinator
     from beliefwire.coordinator.recording.recorder import Recorder
 
 LOOK_S = 0.1  # engines call their watcher about this often

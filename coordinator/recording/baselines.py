@@ -3,8 +3,8 @@
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
-from beliefwire.coordinator.observations import Source
-from beliefwire.coordinator.plan import Plan
+from beliefwire.coordinator.plan.building import Plan
+from beliefwire.coordinator.sources.source import Source
 
 CHUNK_VALUES = 1 << 19
 
@@ -21,6 +21,6 @@ class Baselines:
         sums = np.empty((len(rounds), *self._sums.shape))
         for row, round_ in enumerate(rounds.tolist()):
             for block in self._source.between(self._round + 1, round_, CHUNK_VALUES // self._sums.size):
-                self._sums += belief.statistics(block).sum(axis=0)
+                self._sums += belief.statistics(block.values).sum(axis=0)
             self._round, sums[row] = round_, self._sums
         return prior + belief.lift(sums), prior.mean(axis=0) + belief.lift(sums.sum(axis=1, keepdims=True))

@@ -8,10 +8,10 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices, Mask, weighted_logs
 from beliefwire.agent.beliefs import Family, Finite
-from beliefwire.coordinator.optimum import Optimum, influence, optimum, own_best
-from beliefwire.coordinator.plan import Plan
+from beliefwire.coordinator.inputs.values import as_text
+from beliefwire.coordinator.plan.building import Plan
+from beliefwire.coordinator.plan.optimum import Optimum, influence, optimum, own_best
 from beliefwire.coordinator.recording.baselines import Baselines
-from beliefwire.coordinator.scenario.values import as_text
 
 Columns = dict[str, Any]
 MOST_COMMUNITIES = 200

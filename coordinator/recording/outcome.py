@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.arrays import Array
-from beliefwire.coordinator.core import Coordinator
-from beliefwire.coordinator.recording.gather import Rows
+from beliefwire.coordinator.control.coordinator import Coordinator
+from beliefwire.coordinator.control.snapshots import Rows
 from beliefwire.coordinator.recording.recorder import Recorder
 
 

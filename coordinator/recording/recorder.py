@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.arrays import Array
-from beliefwire.coordinator.plan import Plan
+from beliefwire.coordinator.control.snapshots import Rows
+from beliefwire.coordinator.plan.building import Plan
+from beliefwire.coordinator.plan.schedule import all_rounds, kept_rounds, schedule_for
 from beliefwire.coordinator.recording.directory import Directory, Store, concatenate
-from beliefwire.coordinator.recording.gather import Rows
 from beliefwire.coordinator.recording.metrics import Columns, Meter, by_part
-from beliefwire.coordinator.recording.sampling import all_rounds, kept_rounds, schedule_for
-from beliefwire.coordinator.recording.setting import write_graph
+from beliefwire.coordinator.recording.provenance import write_graph
 
 FLUSH_S = 2.0
 HELD_VALUES = 1 << 24

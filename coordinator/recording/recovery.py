@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.coordinator.optimum import influence, optimum
-from beliefwire.coordinator.plan import Plan
+from beliefwire.coordinator.plan.building import Plan
+from beliefwire.coordinator.plan.optimum import influence, optimum
 from beliefwire.coordinator.recording.metrics import Columns
 
 BEGINS, ENDS = ("crash", "pause", "began"), ("restart", "resume", "ended", "join")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.arrays import Array
-from beliefwire.coordinator.plan import Plan
+from beliefwire.coordinator.plan.building import Plan
 from beliefwire.coordinator.recording.directory import FORMAT, concatenate, plain
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder

@@ -1,8 +1,8 @@
 """The schema of [[faults]]."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from beliefwire.coordinator.scenario.fields import (
     AnyCase,
@@ -13,9 +13,10 @@ from beliefwire.coordinator.scenario.fields import (
     RoundOrTime,
     Time,
     about,
-    lower,
+    by_kind,
+    find_kind,
+    one_of,
 )
-from beliefwire.protocol.errors import suggest
 
 Restart = Annotated[Literal["checkpoint", "empty"], AnyCase]
 
@@ -126,17 +127,7 @@ class Biased(Fault):
 
 
 AnyKind = Loss | Delay | Duplicate | Bandwidth | Partition | Crash | Pause | Churn | Join | Stubborn | Lying | Biased
-KINDS: dict[str, type[Fault]] = {get_args(kind.model_fields["kind"].annotation)[0]: kind for kind in get_args(AnyKind)}
-
-
-def _name_kind(table: Any) -> Any:
-    if not isinstance(table, dict):
-        return table
-    table = {lower(key): value for key, value in table.items()}
-    kind = lower(table.get("kind"))
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise ValueError(f"{f'unknown kind {kind!r}' if kind else '`kind` is missing'}. {suggest(kind, KINDS)}")
-    return {**table, "kind": kind}
-
-
-AnyFault = Annotated[AnyKind, Field(discriminator="kind"), BeforeValidator(_name_kind)]
+KINDS: dict[str, type[Fault]] = by_kind(AnyKind)
+AnyFault = Annotated[
+    AnyKind, one_of(AnyKind, lambda table: (find_kind(table.get("kind"), KINDS), f"a {table['kind']} fault"))
+]

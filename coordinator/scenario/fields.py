@@ -1,9 +1,19 @@
 """The building blocks of the schema."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    WrapValidator,
+    model_validator,
+)
 
 from beliefwire.agent import plugins
 from beliefwire.protocol.errors import suggest
@@ -27,7 +37,36 @@ class Section(BaseModel):
         for key in folded:
             if key not in cls.model_fields and not cls.takes_other_keys:
                 raise ValueError(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
-        return folded
+        return {**folded, "kind": lower(folded["kind"])} if "kind" in folded.keys() & cls.model_fields else folded
+
+
+def one_of(union: Any, choose: Callable[[dict[str, Any]], tuple[type[Section], str]]) -> WrapValidator:
+    """Validates a table as the variant that `choose` names and describes. Another variant's key is refused."""
+
+    def validate(table: Any, _: Any, info: ValidationInfo) -> Section:
+        if isinstance(table, union):
+            return table
+        if not isinstance(table, dict):
+            raise ValueError(f"expected a table, not {table!r:.60}")
+        variant, description = choose({lower(key): value for key, value in table.items()})
+        for key in map(lower, table):
+            if key not in variant.model_fields and any(key in other.model_fields for other in get_args(union)):
+                raise ValueError(f"`{key}` has no meaning for {description}")
+        return variant.model_validate(table, context=info.context)
+
+    return WrapValidator(validate)
+
+
+def by_kind(union: Any) -> dict[str, Any]:
+    """The variant for each value of the key `kind`."""
+    variants = [variant for variant in get_args(union) if "kind" in variant.model_fields]
+    return {kind: variant for variant in variants for kind in get_args(variant.model_fields["kind"].annotation)}
+
+
+def find_kind(kind: Any, kinds: dict[str, Any]) -> Any:
+    if not isinstance(kind, str) or lower(kind) not in kinds:
+        raise ValueError(f"{f'unknown kind {kind!r}' if kind else '`kind` is missing'}. {suggest(kind, kinds)}")
+    return kinds[lower(kind)]
 
 
 def about(text: str, default: Any = None, **constraints: Any) -> Any:
@@ -77,12 +116,12 @@ def _listed(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value if isinstance(value, list | tuple) else [value]
 
 
-def _plain(value: Any) -> Any:
+def _as_toml(value: Any) -> Any:
     """numpy's arrays and numbers as TOML can hold them."""
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _as_toml(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_as_toml(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -93,9 +132,9 @@ RoundOrTime = Annotated[int | str, BeforeValidator(_round_or_time), Field(title=
 Source = Annotated[Any, AfterValidator(_source), Field(title="file")]
 Code = Annotated[str, BeforeValidator(_code)]
 Names = Annotated[list[str], OneOrMore]
-Plain = Annotated[Any, AfterValidator(_plain), Field(title="number or list")]
-PerAgent = Annotated[Any, AfterValidator(_plain), Field(title="per agent")]
-PerLink = Annotated[Any, AfterValidator(_plain), Field(title="per link")]
+Plain = Annotated[Any, AfterValidator(_as_toml), Field(title="number or list")]
+PerAgent = Annotated[Any, AfterValidator(_as_toml), Field(title="per agent")]
+PerLink = Annotated[Any, AfterValidator(_as_toml), Field(title="per link")]
 
 
 class Chooses(Section):
@@ -104,3 +143,14 @@ class Chooses(Section):
     agents: Names | None = about("These agents, by name.")
     where: dict[str, Plain] | None = about('The agents with these attribute values, as in `{ party = "Labour" }`.')
     count: int | None = about("This many of them (or of all), picked at random.", ge=0)
+
+
+class Reads(Section):
+    """Keys of [graph] and [observations], for a table that does not say enough about itself. Rarely needed."""
+
+    header: bool | None = about("Whether the table has a header row.")
+    decimal: Literal[".", ","] | None = about("The decimal mark.")
+    sheet: str | None = about("The sheet of a workbook. Left out: the first with the needed columns.")
+    unmatched: Annotated[Literal["refuse", "ignore"], AnyCase] = about(
+        "What to do with rows whose name is not in the graph.", "refuse"
+    )

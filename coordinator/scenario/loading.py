@@ -8,15 +8,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from beliefwire import scenarios
-from beliefwire.coordinator import limits
-from beliefwire.coordinator.inputs.text import read_text
-from beliefwire.coordinator.scenario.faults import KINDS
+from beliefwire.coordinator.scenario import limits
+from beliefwire.coordinator.scenario.graph import Graph, GraphFile
+from beliefwire.coordinator.scenario.migration import migrate
 from beliefwire.coordinator.scenario.schema import Scenario
+from beliefwire.coordinator.scenario.text import read_text
 from beliefwire.protocol.errors import InputError, suggest
 
 DEEPEST_NESTING = 12
 # Changing one of these drops the keys that belonged to its old value (None: all the others in its section).
-_DEPENDANTS = {"rule.name": None, "graph.kind": ("p", "k", "m", "radius", "sizes", "file")}
+_FILE_KEYS = GraphFile.model_fields.keys() - Graph.model_fields.keys()
+_DEPENDANTS = {"rule.name": None, "graph.kind": ("p", "k", "m", "sizes", *_FILE_KEYS)}
 
 
 def locate(source: str | Path) -> Path:
@@ -49,6 +51,7 @@ def load_scenario(source: str | Path | Mapping[str, Any] | Scenario, changes: Ma
             raise InputError(f"{path} is not valid TOML: {error}") from None
         except RecursionError:
             raise InputError(f"{path} is nested more than {DEEPEST_NESTING} levels deep.") from None
+    table = migrate(table)
     for key, dependants in _DEPENDANTS.items():
         table = _without_dependants(table, key, dependants, changes.get(key))
     for key, value in changes.items():
@@ -115,8 +118,7 @@ def _check_nesting(table: dict[str, Any], origin: str) -> None:
 
 
 def _describe(problem: Any) -> str:
-    place = [part for part in problem["loc"] if not (problem["loc"][0] == "faults" and part in KINDS)]
-    message = problem["msg"].removeprefix("Value error, ")
+    place, message = problem["loc"], problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "missing":
         message = "this is required"
     elif problem["type"] == "literal_error":

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from beliefwire.agent.rules import Heard, Rule
-    from beliefwire.analysis.results import Result
     from beliefwire.api import inspect, load, run, scenario, sweep
     from beliefwire.coordinator.scenario import Scenario
     from beliefwire.protocol.errors import InputError, RunError
+    from beliefwire.result import Result
 
 __version__ = "0.2.0"
 __all__ = [
@@ -36,7 +36,7 @@ _HOMES = {
     "Rule": "agent.rules",
     "InputError": "protocol.errors",
     "RunError": "protocol.errors",
-    "Result": "analysis.results",
+    "Result": "result",
     "Scenario": "coordinator.scenario",
 }
 

@@ -6,15 +6,15 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from beliefwire.analysis.results import Result
-from beliefwire.coordinator.capacity import check_engine
+from beliefwire.coordinator.engines.capacity import check_engine
+from beliefwire.coordinator.engines.runner import Engine, execute, find_engine
 from beliefwire.coordinator.engines.watcher import Watcher
-from beliefwire.coordinator.plan import Plan, make_plan
+from beliefwire.coordinator.plan.building import Plan, make_plan
 from beliefwire.coordinator.recording.directory import Directory, refuse_if_used, to_json
-from beliefwire.coordinator.runner import Engine, execute, find_engine
 from beliefwire.coordinator.scenario import Scenario
 from beliefwire.coordinator.scenario.loading import load_scenario
 from beliefwire.protocol.errors import RunError
+from beliefwire.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,7 +80,7 @@ def sweep(
     scheduler: str | None = None,
 ) -> "pd.DataFrame":
     """Run every combination of the values of some dotted keys. Returns a row for each setting and replicate."""
-    from beliefwire.analysis.sweeps import Sweep, combinations
+    from beliefwire.experiments.sweeps import Sweep, combinations
 
     return Sweep(combinations(source, values), engine, Path(out) if out else None).run(workers, scheduler)
 
@@ -105,7 +105,7 @@ def carry_out(
 ) -> tuple[Result, BaseException | None]:
     summary, cause = execute(plan, engine_name, directory, watcher, began_s, engine)
     if summary["status"] in ("finished", "degraded"):
-        from beliefwire.analysis.theory import predict
+        from beliefwire.analysis.theory.predictions import predict
 
         directory.write_text("predictions.json", to_json(predict(plan)))
     return Result(directory.path, summary), cause

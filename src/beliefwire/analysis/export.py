@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from beliefwire.analysis.results import Result
+from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.coordinator.recording.directory import replacing
 
 _FORMULA = r"^(\s*[=@]|\s*[+-].*[^\d.eE+-]|[\t\r])"  # what a spreadsheet would run; a plain signed number is safe
@@ -31,7 +31,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> Path:
     return path
 
 
-def export(result: Result, folder: Path) -> list[Path]:
+def export(result: StoredRun, folder: Path) -> list[Path]:
     tables = {
         name: getattr(result, name)
         for name in ("metrics", "beliefs", "final", "centralised", "communities", "events", "agents", "links")
@@ -58,7 +58,7 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _graph(result: Result) -> Any:
+def _graph(result: StoredRun) -> Any:
     agents = result.agents
     if not result.final.empty:
         final = result.final.drop_duplicates("agent").drop(columns=["replicate", "round"])

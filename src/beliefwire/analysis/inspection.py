@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.analysis.theory import predict
-from beliefwire.coordinator.capacity import MIB, check_engine, needs
-from beliefwire.coordinator.plan import Plan, make_plan
+from beliefwire.analysis.theory.predictions import predict
+from beliefwire.coordinator.engines.capacity import MIB, check_engine, needs
+from beliefwire.coordinator.engines.runner import ENGINES
+from beliefwire.coordinator.plan.building import Plan, make_plan
 from beliefwire.coordinator.recording.directory import plain
 from beliefwire.coordinator.recording.metrics import community_labels
-from beliefwire.coordinator.runner import ENGINES
 from beliefwire.coordinator.scenario import Scenario
 from beliefwire.protocol.errors import InputError
 
@@ -40,23 +40,11 @@ def inspect_scenario(scenario: Scenario) -> dict[str, Any]:
             "communities": None if labels is None else dict(Counter(labels.tolist()).most_common(200)),
             "notes": plan.notes,
             "rounds": plan.rounds,
-            "data": _data(plan),
+            "data": plan.supplier.describe(),
             "predictions": predict(plan),
             "engines": {engine: _needs(plan, engine) for engine in ENGINES},
         }
     )
-
-
-def _data(plan: Plan) -> dict[str, Any] | None:
-    if (readings := plan.readings) is None:
-        return None
-    return {
-        "streams": readings.streams,
-        "rounds": readings.length,
-        "observations": len(readings.values),
-        "missing": readings.missing,
-        **{name: getattr(readings.values, name)(axis=0).squeeze() for name in ("min", "mean", "max")},
-    }
 
 
 def _needs(plan: Plan, engine: str) -> dict[str, Any]:

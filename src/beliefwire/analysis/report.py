@@ -9,10 +9,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from beliefwire.analysis.plots import PLOTS, draw
-from beliefwire.analysis.results import Result
-from beliefwire.analysis.style import new_figure, save
-from beliefwire.analysis.wording import predictions_in_words
+from beliefwire.analysis.plots.curves import PLOTS, draw
+from beliefwire.analysis.plots.style import new_figure, save
+from beliefwire.analysis.stored_run import StoredRun
+from beliefwire.analysis.theory.wording import predictions_in_words
 from beliefwire.coordinator.recording.directory import replacing
 from beliefwire.coordinator.recording.verdict import number
 from beliefwire.protocol.errors import InputError
@@ -20,7 +20,7 @@ from beliefwire.protocol.errors import InputError
 MOST_ROWS = 200
 
 
-def write_report(result: Result, figures: bool) -> Path:
+def write_report(result: StoredRun, figures: bool) -> Path:
     environment = Environment(loader=PackageLoader("beliefwire.analysis", "."), autoescape=True, trim_blocks=True)
     environment.filters["number"] = lambda value: (
         "" if value is None else number(value, 1e-3 if isinstance(value, int) else None)
@@ -45,7 +45,7 @@ def write_report(result: Result, figures: bool) -> Path:
     return result.path / "report.html"
 
 
-def _figures(result: Result, as_files: bool) -> Iterator[dict[str, Any]]:
+def _figures(result: StoredRun, as_files: bool) -> Iterator[dict[str, Any]]:
     for kind, (_, title) in PLOTS.items():
         figure, ax = new_figure()
         if not as_files:  # fitting the margins would take longer than drawing

@@ -16,7 +16,7 @@ from beliefwire.protocol.errors import InputError
 from beliefwire.protocol.messages import DEFAULT_PORT, Hello, Welcome
 
 if TYPE_CHECKING:
-    from beliefwire.agent.remote_host import Supply
+    from beliefwire.agent.host.remote import Supply
 
 
 class Platform(StrEnum):
@@ -67,19 +67,19 @@ def host(
     """Join this machine to a `run --listen`, and run its share of the agents."""
     import asyncio
 
-    from beliefwire.agent.remote_host import RemoteHost
+    from beliefwire.agent.host.remote import RemoteHost
     from beliefwire.protocol.keys import read_keys
     from beliefwire.scenarios import FOLDER
 
     def prepare(welcome: Welcome) -> "Supply | None":
-        from beliefwire.coordinator.capacity import check_machine, host_needs
+        from beliefwire.coordinator.engines.capacity import check_machine, host_needs
 
         check_machine(host_needs(len(welcome.agents)), "processes", len(welcome.agents))
         if not observations:
             return None
-        from beliefwire.coordinator.own_data import OwnData
+        from beliefwire.coordinator.sources.on_hosts import HostObservations
 
-        data = OwnData(observations, welcome)
+        data = HostObservations(observations, welcome)
         for note in data.notes:
             tell(f"note: {note}")
         return data

@@ -31,7 +31,7 @@ def inspect(
 ) -> None:
     """Show what was read, what theory predicts and what a run would need."""
     from beliefwire import api
-    from beliefwire.analysis.wording import predictions_in_words
+    from beliefwire.analysis.theory.wording import predictions_in_words
 
     found = api.inspect(scenario, changes(settings))
     if as_json:
@@ -104,7 +104,7 @@ def scenarios(
 
 def report(directory: RunArgument) -> None:
     """Write report.html, and each plot as PNG, SVG, PDF and CSV."""
-    from beliefwire.analysis.results import Result
+    from beliefwire.result import Result
 
     result = Result(directory)
     print(f"{result.verdict}\nWrote {result.report(figures=True)}, and the plots in {directory / 'figures'}")
@@ -115,8 +115,8 @@ def export(
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: export/ in the run directory.")] = None,
 ) -> None:
     """Write a run's tables as CSV, and its graph as GEXF."""
-    from beliefwire.analysis.results import Result
     from beliefwire.coordinator.recording.directory import refuse_if_used
+    from beliefwire.result import Result
 
     result = Result(directory)
     if out:

@@ -22,9 +22,9 @@ def sweep(
     scheduler: Scheduler = None,
 ) -> None:
     """Run a scenario over the values of some keys. The same command again resumes it."""
-    from beliefwire.analysis.sweeps import Sweep, combinations
     from beliefwire.cli.progress import progress_bar
     from beliefwire.coordinator.scenario.loading import split_settings
+    from beliefwire.experiments.sweeps import Sweep, combinations
 
     swept = {key: _listed(text) for key, text in split_settings(values).items()}
     fixed = changes(settings)
@@ -56,9 +56,9 @@ def reproduce(
 ) -> None:
     """Run a published experiment, and draw its figures. Vary it with --set."""
     from beliefwire.analysis.export import write_csv
-    from beliefwire.analysis.reproductions import find_parts
-    from beliefwire.analysis.sweeps import Sweep
     from beliefwire.cli.progress import progress_bar
+    from beliefwire.experiments.reproductions import find_parts
+    from beliefwire.experiments.sweeps import Sweep
 
     parts = find_parts(name)
     main, *others = ((title, part.settings(changes(settings))) for title, part in parts.items())

@@ -75,13 +75,13 @@ def run(
             plan = paced(plan) if pace else plan
             page = stack.enter_context(Server(page_address))
         if listen:
+            from beliefwire.coordinator.engines.host_server import HostServer
             from beliefwire.coordinator.engines.processes import run_processes
             from beliefwire.coordinator.engines.remote import RemoteHosts
-            from beliefwire.coordinator.engines.switchboard import Switchboard
             from beliefwire.protocol.keys import read_keys
 
-            wait_s, board = time_option(wait, "--wait"), Switchboard(bind, port, read_keys(keys, "coordinator"))
-            remote_engine = partial(run_processes, hosts=RemoteHosts(plan, board, hosts, wait_s))
+            wait_s, server = time_option(wait, "--wait"), HostServer(bind, port, read_keys(keys, "coordinator"))
+            remote_engine = partial(run_processes, hosts=RemoteHosts(plan, server, hosts, wait_s))
         directory = Directory(out or api.new_folder(scenario))
         with progress_bar("Learning") as show:
             watcher: Watcher = TerminalWatcher(show, checked.replicate, checked.replicates)
@@ -100,9 +100,9 @@ def run(
 
 def replay(directory: RunArgument, page_address: PageAddress = LOOPBACK, browser: Browser = True) -> None:
     """Show a finished run in the dashboard, with a time slider."""
-    from beliefwire.analysis.results import Result
     from beliefwire.dashboard.replay import Replay
     from beliefwire.dashboard.server import Server
+    from beliefwire.result import Result
 
     view = Replay(Result(directory))
     with Server(page_address) as page, suppress(KeyboardInterrupt):

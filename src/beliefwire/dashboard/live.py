@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.coordinator.core import Coordinator
+from beliefwire.coordinator.control.coordinator import Coordinator
+from beliefwire.coordinator.control.steering import Steering
+from beliefwire.coordinator.control.timers import MESSAGE_COST_S
 from beliefwire.coordinator.engines.watcher import Watcher
-from beliefwire.coordinator.pacing import MESSAGE_COST_S
-from beliefwire.coordinator.plan import Plan, make_plan
+from beliefwire.coordinator.plan.building import Plan, make_plan
 from beliefwire.coordinator.recording.directory import Directory, concatenate
+from beliefwire.coordinator.recording.provenance import write_scenario
 from beliefwire.coordinator.recording.recorder import Recorder
-from beliefwire.coordinator.recording.setting import write_scenario
 from beliefwire.coordinator.recording.summary import describe_plan
 from beliefwire.coordinator.scenario.loading import load_scenario, parse_value
-from beliefwire.coordinator.steering import Steering
 from beliefwire.dashboard.view import Json, View
 from beliefwire.protocol.errors import InputError
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from beliefwire.analysis.results import Result
+from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.dashboard.view import Json, View
 from beliefwire.protocol.errors import InputError
 
@@ -18,7 +18,7 @@ def _first(table: pd.DataFrame) -> pd.DataFrame:
 
 
 class Replay(View):
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: StoredRun) -> None:
         if result.beliefs.empty:
             raise InputError(f"{result.path} has no recorded rounds to replay.")
         super().__init__(

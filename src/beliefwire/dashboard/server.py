@@ -15,7 +15,7 @@ from typing import Any
 
 from aiohttp import web
 
-from beliefwire.analysis.results import Result
+from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.coordinator.recording.directory import to_json
 from beliefwire.dashboard.replay import Replay
 from beliefwire.dashboard.view import View
@@ -75,7 +75,7 @@ class Server:
         if browser and sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
-    def replay(self, result: Result) -> None:
+    def replay(self, result: StoredRun) -> None:
         """Turn the live page into the replay of its run."""
         with suppress(InputError):
             self._view = Replay(result)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.arrays import Indices
-from beliefwire.analysis.layout import MOST_DRAWN, positions
+from beliefwire.analysis.plots.layout import MOST_DRAWN, positions
 from beliefwire.dashboard.densities import compare
 from beliefwire.protocol.errors import InputError
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import tomli_w
 
-from beliefwire.coordinator.capacity import MIB, needs
-from beliefwire.coordinator.plan import Plan
+from beliefwire.coordinator.engines.capacity import MIB, needs
+from beliefwire.coordinator.plan.building import Plan
 from beliefwire.coordinator.scenario.bundle import bundle
 from beliefwire.protocol.errors import InputError
 

@@ -1,0 +1,105 @@
+"""`beliefwire host`: this machine's agents, for a coordinator elsewhere."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+from beliefwire.agent import plugins
+from beliefwire.agent.host.supervisor import Host
+from beliefwire.agent.host.uplink import Uplink
+from beliefwire.protocol import messages as m
+from beliefwire.protocol.errors import InputError, RunError
+from beliefwire.protocol.keys import Credentials
+
+Supply = Callable[[m.Need], m.Observations]
+
+
+@dataclass
+class RemoteHost:
+    coordinator: str
+    port: int
+    keys: Credentials
+    hello: m.Hello
+    interface: str  # empty: loopback if the coordinator is there, or else all
+    ports: range | None
+    folder: Path | None
+    code_folders: list[Path]
+    prepare: Callable[[m.Welcome], Supply | None]  # checks that this machine can do it, and opens its own observations
+    wait_s: float
+    patience_s: float
+    tell: Callable[[str], None]
+
+    async def serve(self) -> None:
+        """Until the run ends."""
+        self._uplink = uplink = Uplink(self.coordinator, self.port, self.keys, self.tell)
+        keeper = asyncio.create_task(uplink.keep_up(self.wait_s, self.patience_s))
+        keeper.add_done_callback(lambda task: self._fail(None if task.cancelled() else task.exception()))
+        uplink.post(self.hello)
+        try:
+            if isinstance(welcome := await self._next(), m.Welcome):
+                await self._host(welcome)
+        except InputError:
+            uplink.post(m.Goodbye("its own output says why"))  # the reason may quote its private data
+            raise
+        finally:
+            keeper.cancel()
+            await uplink.close()
+
+    def _fail(self, error: BaseException | None) -> None:
+        self._uplink.received.put_nowait(error if isinstance(error, Exception) else RunError("the host stopped"))
+
+    async def _next(self) -> m.Message | None:
+        """None once the run is over."""
+        message = await self._uplink.received.get()
+        if isinstance(message, Exception):
+            raise message
+        if isinstance(message, m.Goodbye) and message.refusal:
+            raise InputError(f"the coordinator refused this host: {message.refusal}")
+        return None if isinstance(message, m.Goodbye) else message
+
+    async def _host(self, welcome: m.Welcome) -> None:
+        if self.ports and len(self.ports) < len(welcome.agents):
+            raise InputError(
+                f"--ports has {len(self.ports)} port(s), and this host was given {len(welcome.agents)} agents."
+            )
+        self._code = {name: self._find_code(name, digest) for name, digest in welcome.code.items()}
+        supply = await asyncio.to_thread(self.prepare, welcome._replace(model=self._with_local_code(welcome.model)))
+        interface = self.interface or ("127.0.0.1" if self._uplink.address.startswith("127.") else "0.0.0.0")
+
+        def notify(notice: m.Notice) -> None:
+            host.handle(supply(notice)) if supply and isinstance(notice, m.Need) else self._uplink.post(notice)
+
+        self.tell(f"Joined, with {len(welcome.agents):,} agent(s).")
+        async with Host(welcome.agents, notify, self.folder, interface, self.ports.start if self.ports else 0) as host:
+            host.watcher.add_done_callback(lambda _: self._fail(RunError("the agents' parent process was killed.")))
+            while command := await self._next():
+                if isinstance(command, m.Spawn):
+                    command = command._replace(
+                        rule=self._local(command.rule), model=self._with_local_code(command.model)
+                    )
+                if isinstance(command, m.Command):
+                    host.handle(command)
+        self.tell("The run has ended.")
+
+    def _find_code(self, name: str, digest: str) -> Path:
+        """Code never crosses the wire. The coordinator may only name a file that this host's owner has offered."""
+        found = [path for folder in self.code_folders for path in folder.glob("*.py") if path.name == name]
+        for path in found:
+            if sha256(path.read_bytes()).hexdigest() == digest:
+                return path.resolve()
+        problem = f"{found[0]} differs from the coordinator's" if found else f"the scenario needs {name}"
+        raise InputError(f"{problem}. Copy that file to this machine, and name its folder with --code.")
+
+    def _local(self, reference: str) -> str:
+        if not (place := plugins.split_file(reference)):
+            return reference
+        if place[0].name not in self._code:
+            raise InputError(f"the coordinator asked for {place[0].name}, which it did not declare.")
+        return f"{self._code[place[0].name]}:{place[1]}"
+
+    def _with_local_code(self, model: m.Model) -> m.Model:
+        if "draw" in model.options:
+            raise InputError("the coordinator named a `draw` function, which no agent needs.")
+        return model._replace(family=self._local(model.family))

@@ -1,0 +1,1 @@
+"""The coordinator's core, which does no I/O."""

@@ -1,0 +1,1 @@
+"""Graphs, generated or read from files."""

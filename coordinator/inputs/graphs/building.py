@@ -1,0 +1,206 @@
+"""From the [graph] section to a network: settle direction, mend edges, choose agents, and set weights."""
+
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from beliefwire.agent.arrays import Array, Indices
+from beliefwire.coordinator.inputs.graphs import generators
+from beliefwire.coordinator.inputs.graphs.files import read_graph
+from beliefwire.coordinator.inputs.names import Matcher, look_up
+from beliefwire.coordinator.inputs.network import Network, RawGraph, adjacency
+from beliefwire.coordinator.inputs.values import matching
+from beliefwire.coordinator.scenario import limits
+from beliefwire.coordinator.scenario.graph import AnyGraph, AnyKind, Graph, GraphFile, RandomKind
+from beliefwire.coordinator.scenario.seed import Seed
+from beliefwire.protocol.errors import InputError, some
+
+REDRAWS = 20  # of a random graph that comes out in pieces
+
+
+def build_network(options: AnyGraph, seed: Seed, names: list[str] | None = None) -> Network:
+    """`names` are for the agents of a generated graph."""
+    raw = read_graph(options) if isinstance(options, GraphFile) else _generated(options, seed, names)
+    if not raw.names:
+        raise InputError("graph.file: the graph has no nodes.")
+    limits.within(len(raw.names), limits.AGENTS, "graph: the number of agents")
+    limits.within(len(raw.sources), 2 * limits.LINKS, "graph: the number of edges")
+    if options.nodes is not None:
+        from beliefwire.coordinator.inputs.graphs.node_tables import join_node_table  # it brings in pandas
+
+        join_node_table(raw, options)
+    if options.reverse:
+        raw.sources, raw.targets = raw.targets, raw.sources
+    _mend_edges(raw, options)
+    everyone = raw.names
+    if options.where:
+        raw.keep_agents(matching(options.where, raw.attributes, len(everyone), "graph.where"))
+        raw.notes.append(f"`where` kept {len(raw.names):,} of {len(everyone):,} agents")
+        if not raw.names:
+            raise InputError("graph.where: no agent has all of these values.")
+    components = _settle_components(raw, options)
+    network = _weigh(raw, options, components)
+    if len(everyone) > network.size:
+        network.left_out = sorted(set(everyone) - set(network.names))
+    if options.communities:
+        network.attributes["community"] = _communities(network, options.communities, seed)
+    return network
+
+
+def _generated(options: AnyKind, seed: Seed, names: list[str] | None) -> RawGraph:
+    size = len(names) if names else generators.size_of(options)
+    if size is None:
+        raise InputError("graph.n: this is required, unless a data file names the agents.")
+    redraw = isinstance(options, RandomKind) and options.component is None and size <= 10_000
+    for attempt in range(REDRAWS if redraw else 1):
+        raw = generators.generate(options, size, seed, attempt)
+        if not redraw or not _components(raw).any():
+            break
+    if attempt:
+        raw.notes.append(f"the random graph was drawn {attempt + 1} times, until it was connected")
+    raw.names = names or raw.names
+    return raw
+
+
+def _mend_edges(raw: RawGraph, options: Graph) -> None:
+    """Leave one arc for each ordered pair, in both directions if the graph is undirected. Loops stay for now."""
+    size, count = len(raw.names), len(raw.sources)
+    raw.sources, raw.targets = raw.sources.astype(np.intp), raw.targets.astype(np.intp)
+    keys, firsts, which = np.unique(raw.targets * size + raw.sources, return_index=True, return_inverse=True)
+    averaged = {name: _means(values, which) for name, values in raw.edge_attributes.items() if values.dtype == float}
+    raw.keep_edges(firsts)
+    raw.edge_attributes.update(averaged)
+    if len(keys) < count:
+        raw.notes.append(
+            f"merged {count - len(keys):,} repeated edge(s)" + ", averaging their numbers" * bool(averaged)
+        )
+    mirrored = raw.sources * size + raw.targets
+    returned = keys[np.minimum(np.searchsorted(keys, mirrored), len(keys) - 1)] == mirrored
+    proper = raw.sources != raw.targets
+    one_way, both_ways = int((~returned).sum()), int((returned & proper).sum()) // 2
+    if raw.directed is None and options.directed is None:
+        if one_way and both_ways:
+            raise InputError(
+                f"graph.directed: the file does not say whether it is directed, and {both_ways:,} pair(s) appear both "
+                f"ways while {one_way:,} appear one way. Set directed = true or false."
+            )
+        raw.notes.append("the file declares no direction, and was read as undirected; `directed = true` changes that")
+    elif raw.directed and options.directed is False:
+        raw.notes.append("the file is directed, but `directed = false` makes every edge go both ways")
+    declared_undirected = raw.directed is False
+    raw.directed = bool(raw.directed if options.directed is None else options.directed)
+    if declared_undirected or not raw.directed:
+        raw.add_reverses(~returned)
+        raw.keep_edges(np.argsort(raw.targets * size + raw.sources))
+
+
+def _means(values: Array, groups: Indices) -> Array:
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.bincount(groups, np.where(known, values, 0.0)) / np.bincount(groups, known)
+
+
+def _components(raw: RawGraph) -> Indices:
+    from scipy.sparse.csgraph import connected_components
+
+    return connected_components(adjacency(len(raw.names), raw.sources, raw.targets), connection="weak")[1]
+
+
+def _settle_components(raw: RawGraph, options: Graph) -> Indices:
+    if isinstance(options, generators.ALWAYS_CONNECTED) and not options.where:
+        return np.zeros(len(raw.names), dtype=np.intp)
+    components = _components(raw)
+    sizes = np.bincount(components)
+    if len(sizes) == 1 or options.component == "all":
+        return components
+    largest = components == sizes.argmax()
+    if options.component is None:
+        outside = some(repr(raw.names[agent]) for agent in np.flatnonzero(~largest))
+        raise InputError(
+            f"graph.component: the graph is in {len(sizes):,} pieces (components) that cannot hear one another. "
+            f"The largest has {sizes.max():,} of {len(largest):,} agents, and leaves out {outside}. "
+            'Set component = "largest" or "all".'
+        )
+    raw.keep_agents(largest)
+    raw.notes.append(f"kept the largest of {len(sizes):,} components: {sizes.max():,} of {len(largest):,} agents")
+    return np.zeros(len(raw.names), dtype=np.intp)
+
+
+def _weigh(raw: RawGraph, options: Graph, components: Indices) -> Network:
+    size, directed = len(raw.names), bool(raw.directed)
+    usual = "file" if raw.is_weight_matrix else "uniform" if directed else "lazy-metropolis"
+    scheme = options.weights or usual
+    if directed and "metropolis" in scheme:
+        raise InputError(f'graph.weights: {scheme} needs an undirected graph. Use "uniform", or set directed = false.')
+    loops = raw.sources == raw.targets
+    given, own_given = np.ones(len(loops)), np.ones(size)
+    if scheme == "file":
+        given, own_given = _weights_from_file(raw, options.weight)
+    else:
+        if loops.any():
+            raw.notes.append(f"dropped {loops.sum():,} self-loop(s); every agent hears itself anyway")
+        if isinstance(options, GraphFile) and Matcher(raw.edge_attributes).find(options.weight) is not None:
+            raw.notes.append('the edges\' weights are not used; `weights = "file"` uses them')
+    arcs = ~loops & (given > 0)
+    if weightless := int((~loops & ~arcs).sum()):
+        raw.notes.append(f"dropped {weightless:,} arc(s) of weight 0")
+    raw.keep_edges(arcs)
+    if weightless:
+        directed |= set(zip(raw.sources, raw.targets, strict=True)) != set(zip(raw.targets, raw.sources, strict=True))
+        components = _components(raw)
+    return Network(
+        raw.names,
+        raw.sources,
+        raw.targets,
+        directed,
+        raw.attributes,
+        raw.edge_attributes,
+        components,
+        scheme,
+        given[arcs],
+        own_given,
+        raw.notes,
+        left_out=[],
+    )
+
+
+def _weights_from_file(raw: RawGraph, attribute: str) -> tuple[Array, Array]:
+    """An agent's own weight is its loop's, or else the mean of those that it gives, so equal weights are `uniform`."""
+    size = len(raw.names)
+    cells = raw.edge_attributes[look_up(attribute, raw.edge_attributes, "graph.weight: edges have no attribute")]
+    given = cells if cells.dtype == float else np.array([_number_or_nan(cell) for cell in cells])
+    if not (valid := (given >= 0) & np.isfinite(given)).all():
+        edge = valid.argmin()
+        ends = f"{raw.names[raw.sources[edge]]!r} -> {raw.names[raw.targets[edge]]!r}"
+        raise InputError(
+            f"graph.weights: the edge {ends} has {attribute} {cells[edge]}, and needs a number, 0 or more."
+        )
+    loops = raw.sources == raw.targets
+    totals, counts = np.bincount(raw.targets, given, size), np.bincount(raw.targets, given > 0, size)
+    own = totals / np.maximum(counts, 1)
+    if raw.is_weight_matrix and (loops.any() or np.allclose(totals, 1)):
+        own[:] = 0.0  # a matrix spells out its diagonal
+    own[raw.targets[loops]] = given[loops]
+    return given, np.where(totals > 0, own, 1.0)
+
+
+def _number_or_nan(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def _communities(network: Network, source: str, seed: Seed) -> Any:
+    if source.lower() != "louvain":
+        return network.attributes[look_up(source, network.attributes, "graph.communities: there is no attribute")]
+    graph = nx.empty_graph(network.size)
+    graph.add_weighted_edges_from(
+        zip(network.speakers.tolist(), network.listeners.tolist(), network.given, strict=True)
+    )
+    found = nx.community.louvain_communities(graph, seed=Seed(seed.seed, 0).number("louvain"))
+    labels = np.zeros(network.size)
+    for number, members in enumerate(sorted(found, key=lambda members: (-len(members), min(members)))):
+        labels[list(members)] = number
+    return labels

@@ -1,0 +1,1 @@
+"""A scenario worked out in full, before anything runs."""

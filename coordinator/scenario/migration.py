@@ -1,0 +1,25 @@
+"""Scenarios that earlier releases stored, brought to the present format."""
+
+from contextlib import suppress
+from typing import Any
+
+from beliefwire.coordinator.scenario import graph, observations
+from beliefwire.coordinator.scenario.schema import FORMAT
+
+
+def migrate(table: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 wrote out every variant's defaults, which format 2 refuses as keys that do nothing."""
+    if table.get("format") != 1:
+        return table
+    table = {**table, "format": FORMAT}
+    for name, variant_of in (("graph", graph.variant_of), ("observations", observations.variant_of)):
+        with suppress(ValueError, AttributeError):  # Validation will say what is wrong with this section.
+            fields = variant_of(table.get(name, {}))[0].model_fields
+            idle = (graph.GraphFile if name == "graph" else observations.Recorded).model_fields.keys() | {
+                "p",
+                "sizes",
+                "k",
+                "m",
+            }
+            table[name] = {key: value for key, value in table[name].items() if key in fields or key not in idle}
+    return table

@@ -1,0 +1,41 @@
+"""Observations that each host reads from a file of its own, which is never sent anywhere."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from beliefwire.agent.beliefs import build_belief
+from beliefwire.coordinator.scenario.observations import OnHosts, Recorded
+from beliefwire.coordinator.sources.source import Demand, Supplier, open_supplier
+from beliefwire.protocol import messages as m
+
+
+class OnHostsSupplier(Supplier):
+    """The coordinator's side, which knows only how wide an observation is."""
+
+    def __init__(self, options: OnHosts, family: str, known_names: Sequence[str]) -> None:
+        super().__init__(options, family, known_names)
+        if len(options.value or ()) > 1:
+            self.sample = np.zeros((1, len(options.value or ())))
+
+    def source(self, demand: Demand, notes: list[str]) -> None:
+        return None
+
+
+SUPPLIER = OnHostsSupplier
+
+
+class HostObservations:
+    """A host's side, which answers its own agents' requests."""
+
+    def __init__(self, path: Path, welcome: m.Welcome) -> None:
+        options = Recorded.model_validate({**welcome.observations, "file": str(path)})
+        demand = Demand(welcome.agents, [], welcome.rounds, welcome.model, build_belief(welcome.model).likelihood)
+        self.notes: list[str] = []
+        self._source = open_supplier(options, welcome.model.family, welcome.agents).source(demand, self.notes)
+        self._columns = {name: column for column, name in enumerate(welcome.agents)}
+
+    def __call__(self, need: m.Need) -> m.Observations:
+        assert self._source
+        return self._source.batch(self._columns[need.agent], need.first_round)

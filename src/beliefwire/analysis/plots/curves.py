@@ -1,0 +1,185 @@
+"""Plots of one run over time. Each draws on an axis and returns the numbers that it drew, or None if it has none."""
+
+from collections.abc import Callable
+from itertools import cycle
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from beliefwire.analysis.plots.graphs import estimate_column, plot_graph, plot_weights
+from beliefwire.analysis.plots.style import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, VERMILION, finish, literal
+from beliefwire.analysis.stored_run import StoredRun
+from beliefwire.analysis.theory.concentration import mass_outside
+from beliefwire.protocol.errors import InputError, suggest
+
+MOST_LINES = 100
+Numbers: TypeAlias = pd.DataFrame | None
+
+
+def band(ax: Axes, table: pd.DataFrame, column: str, label: str, colour: str, style: str = "-") -> pd.DataFrame:
+    """The mean over replicates, in a band from their 10th to their 90th percentile."""
+    by_round = table.replace([np.inf, -np.inf], np.nan).groupby("round")[column]
+    numbers = pd.DataFrame({"mean": by_round.mean(), "low": by_round.quantile(0.1), "high": by_round.quantile(0.9)})
+    if numbers["mean"].notna().any():
+        ax.plot(numbers.index, numbers["mean"], style, color=colour, label=label, linewidth=1.5)
+        if by_round.size().max() > 1:
+            ax.fill_between(numbers.index, numbers["low"], numbers["high"], color=colour, alpha=0.18, linewidth=0)
+    return numbers.reset_index().assign(series=label)
+
+
+def _mark_faults(result: StoredRun, ax: Axes) -> None:
+    labelled = set()
+    last = result.metrics["round"].max()
+    for fault in result.summary.get("faults", []):
+        if "began_round" in fault and (fault["began_round"] > 1 or "ended_round" in fault):
+            label = None if fault["kind"] in labelled else fault["kind"]
+            labelled.add(fault["kind"])
+            ax.axvline(fault["began_round"], color=VERMILION, linewidth=0.9, linestyle=":", label=label)
+            ax.axvspan(fault["began_round"], fault.get("ended_round", last), color=VERMILION, alpha=0.06, linewidth=0)
+
+
+def _curves(
+    result: StoredRun, ax: Axes, series: list[tuple[str, str, str, str]], title: str, log: bool = True
+) -> Numbers:
+    metrics = result.metrics[result.metrics["round"] > 0]
+    values = metrics[[column for column, *_ in series]].replace(np.inf, np.nan)
+    if values.isna().all(axis=None):
+        return None
+    numbers = pd.concat([band(ax, metrics, *line) for line in series])
+    leading = values.iloc[:, 0].dropna()
+    # Errors over hypotheses are often exactly 0, and those of an adaptive rule hardly fall.
+    if log and len(leading) and (leading > 1e-13).mean() > 0.9 and leading.max() > 4 * leading.min():
+        ax.set_yscale("log")
+        if not result.summary.get("faults") and not result.scenario["observations"].get("changes"):
+            ax.set_xscale("log")
+    _mark_faults(result, ax)
+    finish(ax, "round", title)
+    return numbers
+
+
+def plot_error(result: StoredRun, ax: Axes) -> Numbers:
+    series = [
+        ("error", "network", BLUE, "-"),
+        ("error_alone", "each agent alone", ORANGE, "--"),
+        ("error_centralised", "centralised", GREEN, "-."),
+    ]
+    has_truth = "truth" in result.scenario["observations"]
+    return _curves(
+        result,
+        ax,
+        series[: 2 + has_truth],
+        f"RMS error against the {'target' if has_truth else 'centralised estimate'}",
+    )
+
+
+def plot_consensus(result: StoredRun, ax: Axes) -> Numbers:
+    return _curves(result, ax, [("disagreement", "disagreement", BLUE, "-")], "RMS distance from the agents' mean")
+
+
+def plot_optimality(result: StoredRun, ax: Axes) -> Numbers:
+    series = [
+        ("excess", r"mean $F(\theta_i) - F^*$", BLUE, "-"),
+        ("optimality", "distance to optimality", ORANGE, "--"),
+        ("consensus", r"distance to consensus $|L\theta|^2$", GREEN, "-."),
+    ]
+    return _curves(result, ax, series, "distance") if result.metrics["excess"].notna().any() else None
+
+
+def plot_coverage(result: StoredRun, ax: Axes) -> Numbers:
+    series = [("coverage", "95% set holds the target", BLUE, "-"), ("share_right", "right hypothesis", ORANGE, "--")]
+    numbers = _curves(result, ax, series, "share of agents", log=False)
+    ax.set_ylim(-0.02, 1.02)
+    return numbers
+
+
+def plot_beliefs(result: StoredRun, ax: Axes) -> Numbers:
+    """Each agent's estimate or, between two hypotheses, its belief in the second."""
+    beliefs = result.beliefs[result.beliefs["replicate"] == result.beliefs["replicate"].min()]
+    agents = result.agents.iloc[:: -(-len(result.agents) // MOST_LINES)]
+    beliefs = beliefs[beliefs["agent"].isin(agents["agent"])]
+    values, title, is_estimate = estimate_column(result, beliefs)
+    lines = (
+        beliefs.assign(value=values)
+        .pivot(index="round", columns="agent", values="value")
+        .reindex(columns=agents["agent"])
+    )
+    groups = (
+        agents["community"]
+        if "community" in agents and agents["community"].nunique() <= len(PALETTE)
+        else ["agents"] * len(agents)
+    )
+    for (name, members), colour in zip(agents["agent"].groupby(np.asarray(groups)), PALETTE, strict=False):
+        drawn = ax.plot(lines.index, lines[members], color=colour, linewidth=0.9, alpha=max(0.25, len(agents) ** -0.25))
+        drawn[0].set_label(literal(name))
+    metrics = result.metrics[result.metrics["replicate"] == result.metrics["replicate"].min()]
+    for prefix, style, colour in (("centralised", "-", INK), ("target", "--", GREY)) if is_estimate else ():
+        column = next(name for name in metrics if name.startswith(prefix))
+        if metrics[column].notna().any() and (prefix != "target" or "truth" in result.scenario["observations"]):
+            ax.plot(metrics["round"], metrics[column], style, color=colour, linewidth=1.3, label=prefix)
+    _mark_faults(result, ax)
+    finish(ax, "round", title)
+    return lines.reset_index().melt("round")
+
+
+def plot_communities(result: StoredRun, ax: Axes) -> Numbers:
+    table = result.communities
+    if table.empty:
+        return None
+    column = "log_ratio" if "log_ratio" in table else next(name for name in table if name.startswith("estimate"))
+    largest = table.groupby("community")["agents"].max().nlargest(len(PALETTE)).index.sort_values()
+    predicted = result.predictions.get("adaptive", {}).get("communities", {})
+    parts = []
+    for name, colour in zip(largest, cycle(PALETTE)):
+        numbers = band(ax, table[table["community"] == name], column, literal(name), colour)
+        if name in predicted:
+            numbers["predicted"] = predicted[name]["mean_mu"]
+            ax.axhline(predicted[name]["mean_mu"], color=colour, linestyle="--", linewidth=1)
+        parts.append(numbers)
+    if predicted:
+        ax.plot([], [], "--", color=GREY, linewidth=1, label="predicted")
+    _mark_faults(result, ax)
+    first, second = result.summary["hypotheses"][:2] if column == "log_ratio" else ("", "")
+    finish(ax, "round", f"mean log-ratio of {first} to {second}" if column == "log_ratio" else "mean estimate")
+    return pd.concat(parts)
+
+
+def plot_ball(result: StoredRun, ax: Axes) -> Numbers:
+    if not (bound := result.predictions.get("concentration")):
+        return None
+    numbers = mass_outside(result.beliefs, bound)
+    draw_ball(ax, numbers, bound)
+    return numbers
+
+
+def draw_ball(ax: Axes, numbers: pd.DataFrame, bound: dict[str, Any]) -> None:
+    ax.plot(
+        numbers["round"], numbers["bound"], "--", color=ORANGE, label=f"Theorem 4 (claimed from round {bound['N']:.2g})"
+    )
+    ax.plot(numbers["round"], numbers["max"], color=GREY, linewidth=1, label="measured, worst agent")
+    ax.plot(numbers["round"], numbers["mean"], color=BLUE, label="measured, mean")
+    ax.set(yscale="log", ylim=(max(1e-16, numbers["mean"].min() / 3), 30))
+    finish(ax, "round", "belief outside [{:.3g}, {:.3g}]".format(*bound["ball"]))
+
+
+PLOTS: dict[str, tuple[Callable[[StoredRun, Axes], Numbers], str]] = {
+    "beliefs": (plot_beliefs, "Beliefs over time"),
+    "graph": (plot_graph, "The graph, coloured by final belief"),
+    "error": (plot_error, "Error, beside the baselines"),
+    "consensus": (plot_consensus, "Disagreement"),
+    "communities": (plot_communities, "Communities"),
+    "coverage": (plot_coverage, "Coverage"),
+    "optimality": (plot_optimality, "Distances to optimality and consensus"),
+    "ball": (plot_ball, "Concentration, beside the published bound"),
+    "weights": (plot_weights, "The weight matrix"),
+}
+
+
+def draw(result: StoredRun, kind: str, ax: Axes) -> pd.DataFrame:
+    if kind not in PLOTS:
+        raise InputError(f"There is no plot {kind!r}. {suggest(kind, PLOTS)}")
+    numbers = None if result.metrics.empty or result.beliefs.empty else PLOTS[kind][0](result, ax)
+    if numbers is None:
+        raise InputError(f"This run has nothing to show in the plot {kind!r}.")
+    return numbers

@@ -1,0 +1,123 @@
+"""A run directory, opened."""
+
+import json
+import tomllib
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from beliefwire.coordinator.recording.directory import FORMAT
+from beliefwire.protocol.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_EXIT_STATUS = {"finished": 0, "degraded": 3, "failed": 3, "interrupted": 130}
+
+
+class StoredRun:
+    """Tables are read when first used. docs/results.md describes their columns."""
+
+    def __init__(self, path: Path, summary: dict[str, Any] | None = None) -> None:
+        self.path = path
+        self.summary: dict[str, Any] = summary or _read_summary(path)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} in {self.path}: {self.status}>"
+
+    @property
+    def status(self) -> str:
+        """finished, degraded, failed or interrupted."""
+        return str(self.summary["status"])
+
+    @property
+    def exit_status(self) -> int:
+        missed = any(not expectation["met"] for expectation in self.summary.get("expectations", []))
+        return _EXIT_STATUS[self.status] or int(missed)
+
+    @property
+    def verdict(self) -> str:
+        """What the network concluded, in plain words."""
+        return "\n".join(self.summary.get("verdict", ["The run was cut short, or is still going on."]))
+
+    @cached_property
+    def scenario(self) -> dict[str, Any]:
+        return tomllib.loads((self.path / "scenario.toml").read_text(encoding="utf-8"))
+
+    @cached_property
+    def predictions(self) -> dict[str, Any]:
+        path = self.path / "predictions.json"
+        return json.loads(path.read_bytes()) if path.exists() else {}
+
+    @cached_property
+    def metrics(self) -> "pd.DataFrame":
+        """A row for each replicate and recorded round."""
+        return self._table("metrics")
+
+    @cached_property
+    def beliefs(self) -> "pd.DataFrame":
+        """A row for each replicate, kept round and agent."""
+        return self._table("beliefs")
+
+    @cached_property
+    def centralised(self) -> "pd.DataFrame":
+        """The posterior of one observer of all the data, for each replicate and kept round."""
+        return self._table("centralised")
+
+    @cached_property
+    def communities(self) -> "pd.DataFrame":
+        """A row for each replicate, recorded round and community."""
+        return self._table("communities")
+
+    @cached_property
+    def agents(self) -> "pd.DataFrame":
+        """A row for each agent, with its attributes."""
+        return self._table("agents")
+
+    @cached_property
+    def links(self) -> "pd.DataFrame":
+        """A row for each speaker and listener, with the weight."""
+        return self._table("links")
+
+    @cached_property
+    def arcs(self) -> tuple[Any, Any]:
+        """The links' speakers and listeners, as row numbers of `agents`."""
+        rows = self.agents.set_index("agent").index
+        return rows.get_indexer(self.links["speaker"]), rows.get_indexer(self.links["listener"])
+
+    @cached_property
+    def final(self) -> "pd.DataFrame":
+        """The last belief that was kept of each agent, in each replicate."""
+        beliefs = self.beliefs
+        return beliefs if beliefs.empty else beliefs.drop_duplicates(["replicate", "agent"], keep="last")
+
+    @cached_property
+    def events(self) -> "pd.DataFrame":
+        """Every start and fault, as it happened."""
+        import pandas as pd
+
+        text = (self.path / "events.jsonl").read_text(encoding="utf-8", errors="replace")
+        events = pd.DataFrame([json.loads(line) for line in text.split("\n")[:-1]])  # a last line may be cut off
+        return events if events.empty else events.sort_values(["replicate", "time_s"], kind="stable", ignore_index=True)
+
+    def _table(self, name: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        path = self.path / f"{name}.parquet"
+        try:
+            return pd.read_parquet(path) if path.is_file() or any(path.glob("part-*")) else pd.DataFrame()
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _read_summary(path: Path) -> dict[str, Any]:
+    try:
+        summary = json.loads((path / "summary.json").read_bytes())
+        version = int(summary["format"])
+    except OSError:
+        raise InputError(f"{path} is not a run directory: it has no summary.json.") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path / 'summary.json'} is damaged, or is not beliefwire's.") from None
+    if version > FORMAT:
+        raise InputError(f"{path} has format {version}, and needs a newer beliefwire.")
+    return dict(summary)

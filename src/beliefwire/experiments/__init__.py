@@ -1,0 +1,1 @@
+"""Many runs at once: sweeps, and the reproductions of published experiments."""

@@ -1,0 +1,72 @@
+"""The manual's code runs, its links lead somewhere, and its reference is the schema's."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import of_agents
+
+import beliefwire
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page):
+    return re.findall(r"```(python|toml|sh)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def follow(page, folder):
+    """A block whose first line is a comment with a file's name is that file. The others run, and give their output."""
+    environment, output = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}, ""
+    for language, code in blocks(page):
+        if name := re.match(r"# (\w+\.(?:py|toml))\n", code):
+            (folder / name[1]).write_text(code)
+        elif language != "toml":
+            command = [sys.executable, "-c", code] if language == "python" else ["bash", "-ec", code]
+            done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+            output += done.stdout
+    return output
+
+
+def test_the_tutorial(tmp_path):
+    assert "1 restart lost no observation" in follow("docs/own-rules.md", tmp_path)
+
+
+def test_the_python_page(tmp_path):
+    assert "rate is 3.57143 on average, and they agree exactly" in follow("docs/python.md", tmp_path)  # 25 / 7
+
+
+def test_the_studies(tmp_path, public_data):
+    for path in public_data.iterdir():
+        (tmp_path / path.name).symlink_to(path)
+    output = follow("docs/studies.md", tmp_path)
+    assert "90.4% of the agents" in output
+    wind, radio = (beliefwire.load(next(tmp_path.glob(f"runs/{name}-*"))) for name in ("wind", "radio"))
+    assert of_agents(wind, "estimate") == pytest.approx([10.227884] * 12, abs=5e-7)
+    delivery = pd.read_csv(public_data / "grenoble.k7.gz", skiprows=1).groupby(["src", "dst"])["pdr"].mean()
+    assert radio.summary["messages"]["loss"]["measured"] == pytest.approx(1 - delivery.mean(), abs=0.02)
+    assert len(set(of_agents(radio, "pid"))) == 50
+    assert radio.summary["metrics"]["error"] < 0.2
+
+
+def test_the_scenario_in_the_readme(run):
+    (text,) = (code for language, code in blocks("README.md") if language == "toml")
+    assert run(tomllib.loads(text)).exit_status == 0
+
+
+def test_the_scenario_reference_is_up_to_date():
+    page = runpy.run_path(str(ROOT / "scripts/scenario_reference.py"))["page"]()
+    assert (ROOT / "docs/scenario.md").read_text() == page, "run scripts/scenario_reference.py"
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
