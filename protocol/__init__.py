@@ -1,1 +1,1 @@
-"""What crosses the wire: messages, their encoding, link faults, sockets and keys."""
+"""What crosses the wire: messages, their encoding, faults, events, sockets and keys."""

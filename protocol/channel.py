@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.msgpack import Decoder
 
-from beliefwire.protocol.codec import Malformed, decode, encode, pack, read
+from beliefwire.protocol.codec import Malformed, decode, encode
 from beliefwire.protocol.messages import VERSION, Message
 
 BATCH_BYTES = 1 << 20
@@ -34,9 +34,9 @@ _ANY_ENVELOPE, _ENVELOPE = Decoder(_AnyEnvelope), Decoder(Envelope)
 
 
 def open_envelope(data: bytes) -> Envelope:
-    if (version := read(_ANY_ENVELOPE, data).version) != VERSION:
+    if (version := decode(data, _ANY_ENVELOPE).version) != VERSION:
         raise VersionMismatch(f"protocol version {version}, where this end speaks version {VERSION}")
-    return read(_ENVELOPE, data)
+    return decode(data, _ENVELOPE)
 
 
 class Channel:
@@ -61,14 +61,14 @@ class Channel:
     def settled(self) -> bool:
         return not self._unsent and not self._unacknowledged
 
-    def seal(self) -> bytes:
-        """The next envelope: a batch of messages, or only an acknowledgement."""
+    def next_envelope(self) -> bytes:
+        """A batch of messages, or only an acknowledgement."""
         first, batch, size = self._acknowledged + len(self._unacknowledged), [], 0
         while self._unsent and size < BATCH_BYTES:
             batch.append(self._unsent.popleft())
             size += len(batch[-1])
         self._unacknowledged.extend(batch)
-        return pack(Envelope(VERSION, self.session, self._received, first, batch))
+        return encode(Envelope(VERSION, self.session, self._received, first, batch))
 
     def watch(self, now_s: float) -> None:
         """If acknowledgements have stalled, the connection lost something: queue all that is unacknowledged again."""

@@ -1,53 +1,39 @@
 """Messages to msgpack and back. Whatever does not fit the declared types raises `Malformed`."""
 
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
-from msgspec import DecodeError, Raw
+from msgspec import DecodeError
 from msgspec.msgpack import Decoder, Encoder
 
-from beliefwire.protocol.messages import VERSION, Frame, Message
+from beliefwire.protocol.messages import Message
 
 MAX_PAYLOAD_BYTES = 16 << 20
 MAX_MESSAGE_BYTES = 64 << 20
+QUEUE_BYTES = 4 << 20  # of frames that wait on one link, or the two that lockstep needs if they are larger
 FRAME_OVERHEAD_BYTES = 48  # about what a frame adds to its payload
 
 
-def _plain(value: Any) -> Any:
+def _from_numpy(value: Any) -> Any:
     for base, kind in ((float | np.floating, float), (int | np.integer, int), (str, str), (np.bool_, bool)):
         if isinstance(value, base):
             return kind(value)
     raise TypeError(f"a message cannot hold a {type(value).__name__}")
 
 
-pack = Encoder(enc_hook=_plain).encode
-read_frame = Decoder(Frame).decode  # raises one of UNREADABLE
-UNREADABLE = (DecodeError, UnicodeDecodeError, RecursionError)
-_NAMED = Decoder(tuple[Literal[1], str, Raw])
-_BODIES = {kind.__name__: Decoder(kind) for kind in get_args(Message)}
+encode = Encoder(enc_hook=_from_numpy).encode
+_MESSAGE = Decoder(Message)
 
 
 class Malformed(ValueError):
     """Bytes that are no message of this protocol version."""
 
 
-def encode(message: Message) -> bytes:
-    return pack((VERSION, type(message).__name__, message))
-
-
-def read(decoder: Decoder[Any], data: bytes | Raw) -> Any:
+def decode(data: bytes, decoder: Decoder[Any] = _MESSAGE) -> Any:
     try:
         return decoder.decode(data)
-    except UNREADABLE as error:
+    except (DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Malformed(str(error)) from error
-
-
-def decode(data: bytes) -> Any:
-    """A message of the control path."""
-    _, name, body = read(_NAMED, data)
-    if name not in _BODIES:
-        raise Malformed(f"no message is called {name!r:.40}")
-    return read(_BODIES[name], body)
 
 
 def holds_numbers(payload: bytes, allow_impossible: bool) -> bool:

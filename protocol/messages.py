@@ -1,59 +1,90 @@
 """Every message of the protocol. docs/protocol.md describes the same in prose."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
 from typing import Annotated, Any, Final, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
-VERSION: Final = 1
+from beliefwire.protocol.events import AgentEvent
+from beliefwire.protocol.faults import AgentFault, DropCause, Restart
+
+VERSION: Final = 2
 DEFAULT_PORT = 7600
 
 
-class Frame(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
-    """What one neighbour tells another. A Struct, since one is built and read in every round."""
+class Tagged(Struct, tag=True, array_like=True, forbid_unknown_fields=True):
+    """A msgpack array that starts with the name of its type."""
 
-    version: Literal[1]
+
+class LinkPhase(StrEnum):
+    """One end's view of a link. agent/core/neighbours.py has the transitions."""
+
+    UP = auto()
+    SUSPECTED = auto()
+    HEARD = auto()
+    OFFERED = auto()
+
+
+class Phase(StrEnum):
+    """What an agent is doing. agent/core/agent.py has the transitions."""
+
+    STARTING = auto()
+    RUNNING = auto()
+    AWAITING_OUTAGE = auto()
+    DONE = auto()
+    STOPPED = auto()
+    CLOSED = auto()
+
+
+# Between neighbours
+
+
+class Frame(Tagged, gc=False):
+    """The rule's message for one round."""
+
     run: int
     sender: str
     incarnation: int
     round: int
-    oldest: int  # the oldest round that the sender still holds
-    degree: int
+    degree: Annotated[int, Meta(ge=0)]  # the sender's number of listeners, from which weights follow
     sent_s: Annotated[float, Meta(gt=-1e12, lt=1e12)]
-    payload: bytes | None  # float64 values, empty when the link is off in this round, or None for "alive"
-    goal: int  # the round that the sender is hurrying toward, after an outage
-    previous: bytes | None = None  # the payload of the round before, if the two rounds share this frame
+    payload: bytes  # float64 values
+    is_resent: bool = False
 
 
-class Window(NamedTuple):
-    """When a fault holds: from a round and a time, for some rounds or seconds, or else for good."""
+class Status(Tagged):
+    """A heartbeat, an acknowledgement of all rounds before `round`, and the sender's view of this link."""
 
-    at_round: int = 0
-    at_s: float = 0.0
-    rounds: int | None = None
-    seconds: float | None = None
+    run: int
+    sender: str
+    incarnation: int
+    round: int
+    link: LinkPhase
+    epoch: int  # It rises each time that the link breaks.
+    since: int  # the first round in which the link is used in this epoch
+    asks: bool  # for a status in return, and for the frames that it has not acknowledged
 
 
-class Fault(NamedTuple):
-    """One agent's part in a fault on its outgoing links, or in its own conduct."""
+# What an agent is told at its start
 
-    id: int
-    kind: str
-    window: Window
-    links: dict[str, list[float]]
-    belief: bytes = b""
-    opened: list[int | float] | None = None  # time and round, if an earlier incarnation saw it open
+
+class Arc(NamedTuple):
+    """One direction of a link."""
+
+    key: int = 0  # It seeds the rounds in which a changing link is on.
+    cuts: Sequence[int] = ()  # Rounds at which a planned outage begins and ends in turn, in rising order.
 
 
 class Neighbour(NamedTuple):
     name: str
-    speaks: bool
-    listens: bool
+    inward: Arc | None  # None if the agent does not hear this neighbour
+    outward: Arc | None
     weight: float  # only under weights = "file"
-    pace: float  # scales the weight, where the agent ticks faster than it can be answered
-    link_key: int  # seeds the rounds in which a changing link is on
+    pace: float  # It scales the weight, where the agent ticks faster than it can be answered.
     public_key: bytes
-    first_round: int  # above 0 if it joins at a set round
-    absent: bool  # gone, or joining at some time, so not worth waiting for
+    is_absent: bool  # It is gone or yet to join, and so not worth waiting for.
 
 
 class Model(NamedTuple):
@@ -69,10 +100,9 @@ class Timing(NamedTuple):
     tick_s: float
     patience_s: float
     heartbeat_s: float
-    resend_s: float
+    resend_s: float  # the shortest wait before a resend
     report_s: float
-    settle_s: float  # a free run whose rule settles ends once nothing has changed for this long
-    window_rounds: int
+    settle_s: float  # A free run whose rule settles ends once nothing has changed for this long.
 
 
 class Schedule(NamedTuple):
@@ -83,8 +113,8 @@ class Schedule(NamedTuple):
     psi: bool
 
 
-class Spawn(NamedTuple):
-    """All that an agent is ever told, apart from its observations and its neighbours' addresses."""
+class Spawn(Struct, array_like=True, kw_only=True):
+    """All that an agent's core is ever told, apart from its observations. It holds no secret."""
 
     agent: str
     incarnation: int
@@ -101,86 +131,118 @@ class Spawn(NamedTuple):
     own_weight: float
     link_uptime: float
     neighbours: list[Neighbour]
-    partners: list[str]  # neighbours who must be a round ahead before the agent ends a round
-    pair_parity: int  # of this parity; theirs is the other
+    side: int
+    partners: list[str]  # With `side`, these say how rounds are paired: see agent/core/pairs.py.
     timing: Timing
     schedule: Schedule
-    faults: list[Fault]
-    halts: list[int]  # rounds before which to stand still, to be killed or paused
-    marks: list[int]  # rounds whose start is reported at once
-    checkpoints: str  # "never", "sometimes" or "always"
-    restart: str  # "", "checkpoint" or "empty"
+    faults: list[AgentFault]
+    outage_rounds: list[int]  # The agent waits before each of these, to be killed or paused.
+    report_rounds: list[int]  # The agent reports at once when it starts one of these.
+    checkpoints: Literal["never", "with reports", "always"]
+    restart: Restart | None
+
+
+# From the coordinator to an agent, or to its host
+
+
+class Launch(Tagged):
+    agent: str
+    spec: Spawn
     secret_key: bytes
 
 
-class Connect(NamedTuple):
+class Signal(Tagged):
+    agent: str
+    name: str
+
+
+class Connect(Tagged):
     agent: str
     addresses: dict[str, str]
 
 
-class Start(NamedTuple):
+class Start(Tagged):
     agent: str
     epoch_s: float  # the run's time when sent; the host turns it into the run's start on its own clock
 
 
-class Observations(NamedTuple):
+class Observations(Tagged):
     agent: str
     first_round: int
     values: bytes
     slots: list[int]  # the number of readings in each round; empty if each has one
 
 
-class Refetch(NamedTuple):
+class Refetch(Tagged):
     """The observations not yet used are out of date."""
 
     agent: str
 
 
-class Inject(NamedTuple):
+class Inject(Tagged):
     agent: str
-    faults: list[Fault]
+    faults: list[AgentFault]
     lifted: list[int]
 
 
-class Release(NamedTuple):
+class Release(Tagged):
+    """Go on after waiting for an outage."""
+
     agent: str
     round: int
 
 
-class Finish(NamedTuple):
+class Finish(Tagged):
     """Stop sending and report. The second one, once all have stopped, collects the final message counts."""
 
     agent: str
 
 
-class Signal(NamedTuple):
-    agent: str
-    name: str  # SIGKILL, SIGSTOP or SIGCONT
+# From an agent or its host to the coordinator
 
 
-class Listening(NamedTuple):
+@dataclass(slots=True)
+class Counts:
+    """Of one process. Only messages that carry a belief are counted, apart from `rejected`."""
+
+    sent: int = 0
+    delivered: int = 0
+    rejected: int = 0
+    duplicated: int = 0
+    dropped: dict[DropCause, int] = field(default_factory=dict)
+    injected_loss: float = 0.0  # the expected number of losses
+    injected_delay_s: float = 0.0
+    delay_s: float = 0.0
+    timers: int = 0
+    lateness_s: float = 0.0
+    worst_lateness_s: float = 0.0
+
+    def add_timer(self, late_s: float) -> None:
+        self.timers, self.lateness_s = self.timers + 1, self.lateness_s + late_s
+        self.worst_lateness_s = max(self.worst_lateness_s, late_s)
+
+
+class AboutAgent(Tagged):
     agent: str
     incarnation: int
+
+
+class Listening(AboutAgent):
     pid: int
     local_address: str
     port: int
 
 
-class Linked(NamedTuple):
-    agent: str
-    incarnation: int
+class Linked(AboutAgent):
+    pass
 
 
-class Need(NamedTuple):
-    agent: str
-    incarnation: int
+class Need(AboutAgent):
     first_round: int
 
 
-class Report(NamedTuple):
-    agent: str
-    incarnation: int
-    phase: str  # running, halted, done, stopped or closed
+class Report(AboutAgent, kw_only=True):
+    phase: Phase
     time_s: float
     rounds: int
     observations: int
@@ -190,23 +252,22 @@ class Report(NamedTuple):
     recorded_rounds: list[int]
     recorded_times_s: list[float]
     snapshots: bytes
-    counts: dict[str, int | float]
-    events: list[dict[str, Any]]
+    counts: Counts
+    events: list[AgentEvent]
 
 
-class Failed(NamedTuple):
-    agent: str
-    incarnation: int
+class Failed(AboutAgent):
     reason: str
 
 
-class Exited(NamedTuple):
-    agent: str
-    incarnation: int
+class Exited(AboutAgent):
     code: int
 
 
-class Hello(NamedTuple):
+# Between the coordinator and a remote host
+
+
+class Hello(Tagged):
     """A host's first message."""
 
     name: str
@@ -217,7 +278,7 @@ class Hello(NamedTuple):
     has_observations: bool
 
 
-class Welcome(NamedTuple):
+class Welcome(Tagged):
     agents: list[str]
     rounds: int
     model: Model
@@ -225,10 +286,11 @@ class Welcome(NamedTuple):
     observations: dict[str, Any]  # how to read the host's own file, if it has one
 
 
-class Goodbye(NamedTuple):
+class Goodbye(Tagged):
     refusal: str  # empty when the run has ended, or else why either end will not go on
 
 
-Command = Spawn | Connect | Start | Observations | Refetch | Inject | Release | Finish | Signal
+AgentCommand = Connect | Start | Observations | Refetch | Inject | Release | Finish
+Command = Launch | Signal | AgentCommand
 Notice = Listening | Linked | Need | Report | Failed | Exited
-Message = Command | Notice | Hello | Welcome | Goodbye
+Message = Frame | Status | Command | Notice | Hello | Welcome | Goodbye

@@ -92,3 +92,24 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("set BELIEFWIRE_TEST_DATA to the folder of public data sets")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """The quick subset is whatever starts no process and runs no long experiment."""
+    for item in items:
+        if (
+            item.path.parent.name == "system"
+            or item.name.endswith("processes]")
+            or "[processes" in item.name
+            or "-processes-" in item.name
+        ):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI installs every tool, so there a test that skips for want of one has failed. Only the public data may lack."""
+    report = yield
+    if report.skipped and os.environ.get("BELIEFWIRE_REQUIRE_TOOLS") and "public_data" not in item.fixturenames:
+        report.outcome = "failed"
+    return report

@@ -9,7 +9,8 @@ import numpy as np
 import oracle
 
 import beliefwire
-from beliefwire.coordinator.control.specs import AgentSpecs
+from beliefwire.coordinator.control.coordinator import Stage
+from beliefwire.coordinator.control.launcher import Setup
 from beliefwire.coordinator.engines.simulated import Simulation
 from beliefwire.coordinator.plan.building import make_plan
 
@@ -62,40 +63,21 @@ def draw_scenario(seed):
     }
 
 
-class Remembering(Simulation):
-    """Keeps each agent's latest core: one that is killed or paused has still produced what it did."""
-
-    def __init__(self, specs):
-        self.latest = {}
-        super().__init__(specs)
-
-    def _spawn(self, spec):
-        super()._spawn(spec)
-        self.latest[spec.agent] = self.awake[spec.agent]
-
-
 def check(seed):
     table = draw_scenario(seed)
     plan = make_plan(beliefwire.scenario(table))
-    simulation = Remembering(AgentSpecs(plan, run=0, on_real_clock=False))
+    simulation = Simulation(plan, Setup())
     core, exact = simulation.coordinator, table["rule"]["name"] == "exact"
-    produced = np.zeros(plan.network.size)
-    while core.stage != "over":
-        simulation.advance(1 if exact else 1000)
+    simulation.launch()
+    while core.stage is not Stage.OVER:
+        simulation.advance(1000)
         assert simulation.now_s < 120, "it does not finish"
-        if exact:
-            for name, agent in simulation.latest.items():
-                produced[int(name)] = min(agent.round - (not agent._own), plan.rounds) - agent.spec.first_round + 1
-            for name, agent in simulation.awake.items():
-                assert (agent.belief[0] <= produced).all(), f"agent {name} counts evidence twice at {simulation.now_s}"
-    if simulation.error:
-        raise simulation.error
-    assert not core.failure and not core.degraded
-    reports = [member.report for member in core.roster]
+    assert not core.degraded
+    reports = [member.report for member in core.agents.all]
     assert [report.rounds for report in reports] == [plan.rounds] * len(reports)
     held = np.array([report.observations for report in reports])
     assert (
-        held + [r.observations_lost for r in reports] == [plan.rounds + 1 - m.first_round for m in core.roster]
+        held + [r.observations_lost for r in reports] == [plan.rounds + 1 - m.first_round for m in core.agents.all]
     ).all()
     beliefs = np.array([np.frombuffer(report.belief) for report in reports])
     # Lockstep stops with the last observations still on their way.

@@ -1,47 +1,36 @@
 """Free-running time: an agent does a round on each tick of its own clock, with the latest that it has heard."""
 
-from math import inf
+from beliefwire.agent.core.injector import chance
+from beliefwire.agent.core.neighbours import Neighbour
+from beliefwire.agent.core.policy import Policy
+from beliefwire.protocol import messages as m
 
-import numpy as np
-
-from beliefwire.agent.core.base import AgentCore
-from beliefwire.agent.core.peers import SILENT
-from beliefwire.agent.core.voice import Speech
-from beliefwire.protocol.faults import chance
+LATEST = 0  # the key under which a neighbour's one frame is kept
 
 
-class FreeRunning(AgentCore):
-    _tick_due_s = inf
-    _last_speech: Speech | None = None
+class FreeRunning(Policy):
+    relays = True
 
-    def _start(self, now_s: float) -> None:
-        spec = self.spec
-        self._tick_due_s = now_s + spec.timing.tick_s * chance(spec.seed, spec.agent, "phase")[0]
-        super()._start(now_s)
+    def __init__(self, spec: m.Spawn) -> None:
+        super().__init__()
+        self._tick_s = spec.timing.tick_s
+        self._offset_s = self._tick_s * chance(spec.seed, spec.agent, "phase")[0]  # so that agents tick out of step
+        self._due_s: float | None = None
 
-    def _advance(self, now_s: float) -> None:
-        if self.phase not in ("running", "done"):
-            return
-        if now_s >= self._tick_due_s:
-            relaying = self.phase == "done"
-            evidence = np.zeros_like(self.belief) if relaying else self._feed.evidence(self.round)
-            if evidence is None:
-                return
-            speech = self._speak(evidence, now_s)
-            self._fuse(evidence, [SILENT if peer.silent else peer.latest for peer in self._speakers], now_s)
-            if self.rule.settles and (speech != self._last_speech or self._expects_change()):
-                self._changed_s, self._last_speech = now_s + self._voice.faults.longest_delay_s(), speech
-            tick_s = self.spec.timing.tick_s
-            self._tick_due_s = max(self._tick_due_s + tick_s, now_s + tick_s / 4)  # missed ticks are not made up
-        self._wake_s = self._tick_due_s
+    def keep(self, neighbour: Neighbour, frame: m.Frame, round_: int) -> bool:
+        latest = neighbour.frames.get(LATEST)
+        if latest is None or (frame.incarnation, frame.round) > (latest.incarnation, latest.round):
+            neighbour.frames[LATEST] = frame
+        return False
 
-    def _expects_change(self) -> bool:
-        """Whether a fault is yet to end, or a quiet neighbour yet to be given up on."""
-        quiet_s = self.spec.timing.settle_s / 2
-        return any(fault.window.seconds is not None for fault in self._voice.faults.open) or any(
-            peer.quiet_s > quiet_s and not peer.silent for peer in self._speakers
-        )
+    def may_begin(self, round_: int, now_s: float) -> bool:
+        if self._due_s is None:
+            self._due_s = now_s + self._offset_s
+        if now_s < self._due_s:
+            self.wake_s = self._due_s
+        return now_s >= self._due_s
 
-    def _finish_rounds(self, now_s: float) -> None:
-        self.rule.relay()
-        super()._finish_rounds(now_s)
+    def take_frames(self, round_: int, now_s: float) -> list[m.Frame]:
+        # Missed ticks are not made up, since neighbours would only hear the same belief several times.
+        self._due_s = max((self._due_s or now_s) + self._tick_s, now_s + self._tick_s / 4)
+        return [speaker.frames[LATEST] for speaker in self._usage.heard if speaker.frames]

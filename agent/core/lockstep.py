@@ -1,162 +1,131 @@
-"""Lockstep: a round ends when every neighbour's message for that round is in. There is no global barrier.
+"""Lockstep: a round ends when a frame for it has come over every link that is in use. There is no global barrier.
 
-- A frame's round acknowledges all earlier ones. What is not acknowledged is sent again, so link faults change the
-  time that a run takes and nothing else.
-- An agent keeps its last `window_rounds` messages, and never runs further than that ahead of a listener.
-- It goes on without a neighbour that is silent, or that no longer holds the round. So an agent that returns runs
-  through the rounds that it missed by itself, folding in their observations, until it meets its neighbours.
-- A neighbour that was given up on, and turns up ahead, did those rounds without this agent. So this agent does them
-  without it too: influence that went only one way would tilt the result for good.
-- With a tick, time lost in waiting is not made up. Only agents that were left behind ignore it, up to their goal.
-- An agent with partners takes its rounds two at a time, and they take the pairs in between. The numbers are the same,
-  and on a crowded machine each process is woken less often. The two rounds' messages share a frame.
+A frame or a status acknowledges all rounds before its own. An agent that has waited too long asks for what it lacks,
+so loss and delay change the time that a run takes and nothing else. An agent that comes back after its neighbours gave
+up on it runs through the rounds that it missed alone, folding in their observations, until it meets them again.
 """
 
 from math import inf
-from typing import Any
 
-from beliefwire.agent.arrays import Array
-from beliefwire.agent.core.base import AgentCore
-from beliefwire.agent.core.peers import LEFT_OUT, SILENT, Peer
-from beliefwire.agent.core.voice import Speech
-from beliefwire.protocol.messages import Frame, Spawn
+from beliefwire.agent.core.neighbours import EARLY_FRAMES, OFFERED, UP, Neighbour, Neighbours, Usage
+from beliefwire.agent.core.policy import Policy
+from beliefwire.agent.core.sender import WINDOW_FRAMES, Sender
+from beliefwire.protocol import messages as m
 
-BURST_ROUNDS = 256  # an agent with nobody to wait for still looks at its inbox this often
-EARLY_BYTES = 32 << 20  # for frames from neighbours that have run ahead
-ACKNOWLEDGE_EVERY = 4
+BURST_ROUNDS = 256  # An agent with nobody to wait for still reads its inbox this often.
+LOSSY_ROUNDS = 16  # A link counts as lossy for this many rounds after a lost frame.
 
 
-class Lockstep(AgentCore):
-    __slots__ = (
-        "_due_s", "_evidence", "_frames", "_is_held_back", "_only_listen", "_only_speak", "_paced_round",
-        "_pair_parity", "_partners", "_resend_gap_s", "_returned", "_said", "_tick_s", "_window",
-    )  # fmt: skip
+class ResendTimer:
+    """How long a stalled agent waits before it asks again. It knows nothing of injected faults.
 
-    def __init__(self, spec: Spawn) -> None:
-        super().__init__(spec)
-        self._window, self._tick_s = spec.timing.window_rounds, spec.timing.tick_s
-        self._only_listen = [peer for peer in self.peers.values() if not peer.speaks]
-        self._only_speak = tuple(peer.name for peer in self.peers.values() if not peer.listens)
-        early = EARLY_BYTES // (self._payload_bytes + 256) // max(1, len(self._speakers))
-        for peer in self._speakers:
-            peer.rounds_held = max(2 * self._window + 2, early)
-        self._returned: list[Peer] = []  # heard again, and not yet in step
-        self._said: dict[int, Speech] = {}
-        self._evidence: Array | None = None  # of the round in progress, once its message is out
-        self._frames: list[Frame] = []  # those that it has so far, in the speakers' order
-        self._is_held_back = bool(self._tick_s or self._only_listen)
+    The wait is the measured time of a round, times a count that grows while no frame is lost. So it is short on a
+    lossy link, and on a sound one it costs no more than the heartbeat.
+    """
+
+    def __init__(self, timing: m.Timing, round_: int) -> None:
+        self._shortest_s, self._longest_s = timing.resend_s, timing.heartbeat_s
+        self.round_s = timing.resend_s
+        self.loss_round = round_ - 4 * LOSSY_ROUNDS  # the latest in which a resent frame was needed
+        self._measured = round_, -inf  # the round and the time from which the next measurement runs
+
+    def measure(self, round_: int, now_s: float, counts: bool) -> bool:
+        """Returns whether the agent has moved on since the last call."""
+        first, since_s = self._measured
+        if round_ > first or since_s == -inf:
+            if counts and since_s > -inf:
+                self.round_s += (min((now_s - since_s) / (round_ - first), 8 * self.round_s) - self.round_s) / 2
+            self._measured = round_, now_s
+        return round_ > first
+
+    def sees_loss(self, round_: int) -> bool:
+        return round_ - self.loss_round < LOSSY_ROUNDS
+
+    def wait_s(self, round_: int) -> float:
+        return min(self._shortest_s + ((round_ - self.loss_round) // LOSSY_ROUNDS) ** 2 * self.round_s, self._longest_s)
+
+
+class Lockstep(Policy):
+    def __init__(self, spec: m.Spawn, neighbours: Neighbours, sender: Sender) -> None:
+        super().__init__()
+        self._timing, self._neighbours, self._sender = spec.timing, neighbours, sender
+        self._timer = ResendTimer(spec.timing, spec.first_round)
+        self._blocking: list[Neighbour] = []  # The agent cannot begin its round without word from these.
         self._paced_round, self._due_s = 0, 0.0
-        self._resend_gap_s = inf
-        self._voice.oldest = self.round
-        self._pair_parity, self._partners = spec.pair_parity, [self.peers[name] for name in spec.partners]
+        self.wake_s = self._wait_s = 0.0
+        self.follow(neighbours.usage, spec.first_round)
 
-    def _advance(self, now_s: float) -> None:
-        speakers, frames, burst_end = self._speakers, self._frames, self.round + BURST_ROUNDS
-        self._awaited = None
-        while self.phase == "running":
-            round_, evidence = self.round, self._evidence
-            if evidence is None:
-                if round_ >= burst_end:
-                    return self._wake_at(now_s, now_s)
-                if self._is_held_back and self._must_wait(now_s):
-                    return None
-                evidence = self._evidence = self._feed.evidence(round_)
-                if evidence is None:
-                    return None
-                if self._returned:
-                    self._returned = [peer for peer in self._returned if peer.round > round_]
-                    for peer in self._returned:
-                        peer.frames[round_] = LEFT_OUT
-                if not self._own:  # else it went out before a crash, and the checkpoint holds it
-                    if self._said.pop(round_ - self._window - 1, None) is not None:
-                        self._voice.oldest = round_ - self._window
-                    self._said[round_] = self._speak(evidence, now_s)
-                    if self._only_speak or not self._voice.plain:
-                        self._follow_up(now_s)
-            if round_ & 1 == self._pair_parity:
-                for peer in self._partners:
-                    if peer.round <= round_ and not peer.silent:
-                        self._awaited = peer
-                        return None
-            while len(frames) < len(speakers):
-                peer = speakers[len(frames)]
-                frame = peer.frames.pop(round_, SILENT)
-                if frame is SILENT and not peer.silent and round_ >= peer.oldest:
-                    self._awaited = peer
-                    return None
-                frames.append(frame)
-            self._fuse(evidence, frames, now_s)
-            self._evidence = None
-            frames.clear()
-        return None
+    def follow(self, usage: Usage, round_: int) -> None:
+        self._usage, self._speakers, self.may_wait = usage, dict.fromkeys(usage.heard), True
+        self.missing = sum(round_ not in speaker.frames for speaker in usage.heard)
+        self._is_whole = all(neighbour.link is UP for neighbour in self._neighbours.all)
 
-    def _welcome_back(self, peer: Peer, incarnation: int, now_s: float) -> None:
-        if peer.silent and peer.speaks and peer.listens:
-            self._returned.append(peer)
-        super()._welcome_back(peer, incarnation, now_s)
+    def keep(self, neighbour: Neighbour, frame: m.Frame, round_: int) -> bool:
+        frames, its_round = neighbour.frames, frame.round
+        if its_round >= round_ and its_round not in frames and (its_round == round_ or len(frames) < EARLY_FRAMES):
+            frames[its_round] = frame
+            if its_round == round_ and neighbour in self._speakers:
+                self.missing -= 1
+            if frame.is_resent:
+                self._timer.loss_round, self.may_wait = round_, True
+        return not self.missing or bool(self._blocking)
 
-    def _must_wait(self, now_s: float) -> bool:
-        """For the round's tick, or for a listener that has fallen a whole window behind."""
-        voice = self._voice
-        for peer in self.peers.values() if self._tick_s else ():
-            voice.goal = max(voice.goal, peer.latest.goal, peer.round if peer.oldest > self.round else 0)
-        if self._paced_round < self.round:
-            self._paced_round = self.round
-            self._due_s = now_s if self.round < voice.goal else max(self._due_s + self._tick_s, now_s)
+    def take_frames(self, round_: int, now_s: float) -> list[m.Frame]:
+        frames = []
+        for speaker in self._speakers:
+            frames.append(speaker.frames.pop(round_))
+            self.missing += round_ + 1 not in speaker.frames
+        return frames
+
+    def may_begin(self, round_: int, now_s: float) -> bool:
+        sender, usage = self._sender, self._usage
+        if self._paced_round < round_:
+            self._paced_round, self._due_s = round_, self._due_time(round_, now_s)
+            for speaker in usage.heard if sender.may_outrun and round_ % (WINDOW_FRAMES // 4) == 0 else ():
+                if speaker.name not in usage.told:  # No frame of this agent's will acknowledge it.
+                    sender.send_status(speaker, round_, False, now_s)
+        self._blocking = [
+            neighbour
+            for neighbour in (self._neighbours.all if sender.may_outrun or not self._is_whole else ())
+            if neighbour.link is OFFERED or (neighbour.name in usage.told and not sender.has_room(neighbour))
+        ]
         if now_s < self._due_s:
-            self._wake_at(self._due_s, now_s)
-            return True
-        behind = (peer for peer in self._only_listen if self.round - peer.round > self._window and not peer.silent)
-        self._awaited = next(behind, None)
-        return self._awaited is not None
+            self.wake_s, self.slack_s = self._due_s, 0.0
+        elif not self._blocking or self.wake_s == self._due_s:
+            self._timer.measure(round_, now_s, self._is_whole)
+            self._wait(self._timer.wait_s(round_), now_s)
+        is_plain = self._is_whole and usage.heard and not (self._timing.tick_s or sender.may_outrun)
+        self.may_wait = not is_plain or self._timer.sees_loss(round_)
+        return now_s >= self._due_s and not self._blocking
 
-    def _follow_up(self, now_s: float) -> None:
-        """Acknowledge those who hear no beliefs from this agent, and prepare to resend if messages may be lost."""
-        voice = self._voice
-        if self._only_speak and self.round % ACKNOWLEDGE_EVERY == 0:
-            voice.say(self._only_speak, 0, None, self.round, now_s)
-        if voice.faults.may_lose():
-            self._resend_gap_s = self.spec.timing.resend_s + 2 * voice.faults.longest_delay_s()
-            self._wake_s = inf
-            self._wake_at(now_s + self._resend_gap_s, now_s)
+    def on_timer(self, round_: int, now_s: float) -> None:
+        """A stalled agent asks those whom it waits for. Where it has seen loss, it resends without being asked, too."""
+        timer = self._timer
+        if timer.measure(round_, now_s, self._is_whole) or not self._wait_s or self.wake_s == self._due_s:
+            self._wait(timer.wait_s(round_), now_s)
+            return
+        for neighbour in self._blocking or [speaker for speaker in self._speakers if round_ not in speaker.frames]:
+            self._sender.send_status(neighbour, round_, True, now_s)
+        for neighbour in self._neighbours.all if timer.sees_loss(round_) else ():
+            self._sender.resend(neighbour, now_s)
+        self._wait(min(self._wait_s * (1.25 if timer.sees_loss(round_) else 2), self._timing.heartbeat_s), now_s)
 
-    def _wake_at(self, time_s: float, now_s: float) -> None:
-        self._wake_s = min(self._wake_s, time_s)
-        self._arm(now_s)
+    def _wait(self, wait_s: float, now_s: float) -> None:
+        self._wait_s, self.slack_s = wait_s, wait_s / 2
+        self.wake_s = now_s + wait_s if wait_s < self._timing.heartbeat_s else inf
 
-    def _wake(self, now_s: float) -> None:
-        round_, was_waiting = self.round, self._awaited is not None or self.phase == "done"
-        super()._wake(now_s)
-        behind = [peer for peer in self.peers.values() if not peer.silent and peer.round <= self.spec.rounds]
-        if was_waiting and round_ == self.round and behind and self._resend_gap_s < self.spec.timing.heartbeat_s:
-            self._remind(behind, now_s)
-            self._resend_gap_s *= 1.2  # until the heartbeat, which resends too, is as good
-            self._wake_at(now_s + self._resend_gap_s, now_s)
+    def _due_time(self, round_: int, now_s: float) -> float:
+        """A round takes at least a tick, and time lost in waiting is not made up, except by an agent left behind.
 
-    def _remind(self, peers: list[Peer], now_s: float) -> None:
-        """Send again what these neighbours may lack, or else only that the agent is alive.
-
-        Silent ones too: a neighbour that cannot be heard may still hear, and be waiting.
+        Without a tick, an agent that has lost a link keeps to its earlier pace. Otherwise it would race through the
+        run, and have no rounds left to share when the link came back.
         """
-        voice = self._voice
-        ready = {peer.name: peer for peer in peers if not voice.faults.is_busy(peer.name, now_s)}
-        up_to_date: set[str] = set()
-        for round_, speech in self._said.items():
-            for names, degree, payload in speech:
-                if lacking := [name for name in names if name in ready and ready[name].round <= round_]:
-                    voice.say(tuple(lacking), degree, payload, round_, now_s)
-                    up_to_date.update(lacking if round_ == self.round else ())
-        super()._remind([peer for name, peer in ready.items() if name not in up_to_date], now_s)
-
-    def _finish_rounds(self, now_s: float) -> None:
-        super()._remind(list(self.peers.values()), now_s)
-        super()._finish_rounds(now_s)
-
-    def checkpoint(self) -> dict[str, Any]:
-        return {**super().checkpoint(), "own": self._own, "said": self._said}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        super().restore(state)
-        if self.spec.restart != "empty":
-            self._own, self._said = state["own"], state["said"]
-        self._voice.oldest = min(self._said, default=self.round)
+        usage, timing = self._usage, self._timing
+        unused = (n for n in self._neighbours.all if n not in usage.heard and n.name not in usage.told)
+        if len(usage.heard) < len(self._neighbours.all) and any(max(n.round - 1, n.since) > round_ for n in unused):
+            due_s = now_s
+        elif timing.tick_s or self._is_whole:
+            due_s = max(self._due_s + timing.tick_s, now_s)
+        else:
+            due_s = max(self._due_s + min(self._timer.round_s, 4 * timing.resend_s), now_s - timing.resend_s)
+        return max(due_s, now_s + 1e-6) if round_ % BURST_ROUNDS == 0 and not usage.heard else due_s

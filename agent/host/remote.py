@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from beliefwire.agent import plugins
 from beliefwire.agent.host.supervisor import Host
 from beliefwire.agent.host.uplink import Uplink
@@ -65,7 +67,7 @@ class RemoteHost:
                 f"--ports has {len(self.ports)} port(s), and this host was given {len(welcome.agents)} agents."
             )
         self._code = {name: self._find_code(name, digest) for name, digest in welcome.code.items()}
-        supply = await asyncio.to_thread(self.prepare, welcome._replace(model=self._with_local_code(welcome.model)))
+        supply = await asyncio.to_thread(self.prepare, replace(welcome, model=self._with_local_code(welcome.model)))
         interface = self.interface or ("127.0.0.1" if self._uplink.address.startswith("127.") else "0.0.0.0")
 
         def notify(notice: m.Notice) -> None:
@@ -75,10 +77,9 @@ class RemoteHost:
         async with Host(welcome.agents, notify, self.folder, interface, self.ports.start if self.ports else 0) as host:
             host.watcher.add_done_callback(lambda _: self._fail(RunError("the agents' parent process was killed.")))
             while command := await self._next():
-                if isinstance(command, m.Spawn):
-                    command = command._replace(
-                        rule=self._local(command.rule), model=self._with_local_code(command.model)
-                    )
+                if isinstance(command, m.Launch):
+                    spec = command.spec
+                    spec.rule, spec.model = self._local(spec.rule), self._with_local_code(spec.model)
                 if isinstance(command, m.Command):
                     host.handle(command)
         self.tell("The run has ended.")

@@ -16,11 +16,12 @@ from time import monotonic
 
 import msgpack
 import zmq
+from msgspec.structs import replace
 
 from beliefwire.agent.process.sockets import Place
 from beliefwire.protocol import messages as m
 from beliefwire.protocol import sockets
-from beliefwire.protocol.codec import Malformed, decode, encode, pack
+from beliefwire.protocol.codec import Malformed, decode, encode
 from beliefwire.protocol.reader import SocketReader
 
 # It collects no garbage until it forks: agents would fill the holes, and so copy each page that has one.
@@ -50,7 +51,7 @@ class Host:
 
     async def __aenter__(self) -> "Host":
         sockets.raise_descriptor_limit()
-        short_enough = len(tempfile.gettempdir()) < _LONGEST_TEMP_PATH
+        short_enough = len(os.fsencode(tempfile.gettempdir())) < _LONGEST_TEMP_PATH
         self._private = Path(tempfile.mkdtemp(prefix="beliefwire-", dir=None if short_enough else "/tmp"))
         ours, theirs = socket.socketpair()
         with theirs:
@@ -86,9 +87,9 @@ class Host:
         shutil.rmtree(self._private, ignore_errors=True)
 
     def handle(self, command: m.Command) -> None:
-        if isinstance(command, m.Spawn):
-            self._alive[command.agent] = command.incarnation
-            self._ask_fork_server([command.agent, command.incarnation, encode(command), self._place(command)])
+        if isinstance(command, m.Launch):
+            self._alive[command.agent] = incarnation = command.spec.incarnation
+            self._ask_fork_server([command.agent, incarnation, encode(command), self._place(command)])
         elif isinstance(command, m.Signal):
             self._ask_fork_server([command.agent, 0, command.name, None])
         elif link := self._to_agents.get(command.agent):
@@ -96,22 +97,22 @@ class Host:
                 # One epoch for the host: the earliest estimate is the one that was least delayed on its way here.
                 estimate_s = monotonic() - command.epoch_s
                 self._epoch_s = estimate_s if self._epoch_s is None else min(self._epoch_s, estimate_s)
-                command = command._replace(epoch_s=self._epoch_s)
+                command = replace(command, epoch_s=self._epoch_s)
             link.send(encode(command))
 
     def _ask_fork_server(self, request: list[object]) -> None:
         if not self.watcher.done():
-            self._to_fork_server.write(pack(request))
+            self._to_fork_server.write(encode(request))
 
-    def _place(self, spec: m.Spawn) -> Place:
-        slot = self._slots[spec.agent]
+    def _place(self, launch: m.Launch) -> Place:
+        spec, slot = launch.spec, self._slots[launch.agent]
         label = f"{slot}-{re.sub(r'[^A-Za-z0-9_-]', '_', spec.agent)[:40]}"
         # Neighbours have nearby slots, and waking a process on the same core is much the cheaper.
         crowded = len(self._slots) >= 4 * len(self._cores) > 0
         return Place(
             host_address=self._address,
             inbox_address=f"ipc://{self._private}/{slot}.{spec.incarnation}",
-            interface=self._interface if spec.secret_key else "",
+            interface=self._interface if launch.secret_key else "",
             port=self._first_port and self._first_port + slot,
             checkpoint_stem=str((self._folder or self._private) / "checkpoints" / label),
             log_path=str(self._folder / "logs" / f"{label}.log") if self._folder else "",

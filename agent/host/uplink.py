@@ -92,7 +92,7 @@ class Uplink:
         self._flush_due = False
         while self._socket and self._socket.poll(0, zmq.POLLOUT):
             with suppress(zmq.Again):
-                self._socket.send(self._channel.seal(), zmq.DONTWAIT)
+                self._socket.send(self._channel.next_envelope(), zmq.DONTWAIT)
             if not self._channel.has_news:
                 break
         for reader in self._readers:

@@ -15,7 +15,7 @@ from zlib import crc32
 import msgpack
 import numpy as np
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = Struct("<4sIQQQI")  # magic, format, run, sequence, length, CRC-32 of the body
 _MAGIC = b"BWCK"
 _ARRAY, _TUPLE, _SET = 1, 2, 3

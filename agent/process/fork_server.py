@@ -4,9 +4,10 @@ It has imported what agents need and nothing else, and has no thread or socket o
 nearly all of its memory. When the host goes, by whatever cause, it kills the agents and removes the private folder.
 """
 
+import ctypes
 import gc
 import os
-import select
+import selectors
 import shutil
 import signal
 import socket
@@ -17,16 +18,19 @@ from typing import Any
 
 import msgpack
 import numpy as np
+from msgspec.structs import replace
 
 from beliefwire.agent.beliefs import build_belief
-from beliefwire.agent.core import create_core
+from beliefwire.agent.core.agent import Agent
 from beliefwire.agent.process.loop import note_resumption, run_agent
 from beliefwire.agent.process.sockets import Place
 from beliefwire.agent.rules import RULES, find_rule
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.codec import decode, encode
 
-REHEARSALS = 10  # Python specialises a function once it has run a few times
+REHEARSALS = 10  # Python specialises a function once it has run a few times.
+PR_SET_PDEATHSIG = 1
+_LIBC = ctypes.CDLL(None)
 
 
 class ForkServer:
@@ -43,8 +47,13 @@ class ForkServer:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGCONT, note_resumption)  # for the agents to inherit
         requests = msgpack.Unpacker(read_size=1 << 14)
+        selector = (
+            selectors.PollSelector()
+        )  # select() cannot take the high descriptors of a caller with many open files.
+        for descriptor in (self._host.fileno(), self._wakeups[0]):
+            selector.register(descriptor, selectors.EVENT_READ)
         while True:
-            readable, _, _ = select.select([self._host.fileno(), self._wakeups[0]], [], [])
+            readable = [key.fd for key, _ in selector.select()]
             if self._wakeups[0] in readable:
                 os.read(self._wakeups[0], 4096)
                 self._reap()
@@ -75,15 +84,15 @@ class ForkServer:
         """Import users' code once, for all agents to share. If that fails, each agent will say why."""
         with suppress(Exception):
             find_rule(spec.rule)
-            _rehearse(spec if spec.rule in RULES else spec._replace(rule="alone", rule_options={}))
+            _rehearse(spec if spec.rule in RULES else replace(spec, rule="alone", rule_options={}))
         gc.freeze()  # or each agent's collector would write to, and so copy, every shared page
         gc.enable()
         self._preloaded = True
 
-    def _fork(self, agent: str, incarnation: int, spawn: bytes, place: list[Any]) -> None:
+    def _fork(self, agent: str, incarnation: int, launch: bytes, place: list[Any]) -> None:
         """Only the child decodes its spec: each page that this process writes to is one more that is not shared."""
         if not self._preloaded:
-            self._preload(decode(spawn))
+            self._preload(decode(launch).spec)
         if pid := os.fork():
             self._children[pid] = (agent, incarnation)
             self._pids[agent] = pid
@@ -92,9 +101,9 @@ class ForkServer:
             signal.set_wakeup_fd(-1)
             for descriptor in (self._host.detach(), *self._wakeups):
                 os.close(descriptor)
-            spec, settled = decode(spawn), Place(*place)
-            _settle(spec, settled)
-            run_agent(spec, settled)
+            command, placed = decode(launch), Place(*place)
+            _prepare_process(command.spec, placed)
+            run_agent(command, placed)
         except Exception:
             traceback.print_exc()
         finally:
@@ -104,20 +113,22 @@ class ForkServer:
 def _rehearse(spec: m.Spawn) -> None:
     """Run an agent without neighbours, so that the interpreter fills its caches once and not in every child."""
     timing = spec.timing._replace(free=False, tick_s=0.0)
-    spawn = encode(spec._replace(neighbours=[], partners=[], faults=[], halts=[], rounds=2, timing=timing))
+    alone = replace(spec, neighbours=[], partners=[], faults=[], outage_rounds=[], rounds=2, timing=timing)
     observations = np.ones((2, build_belief(spec.model).likelihood.width)).tobytes()
     for _ in range(REHEARSALS):
-        core = create_core(decode(spawn))
+        agent = Agent(decode(encode(m.Launch(spec.agent, alone, b""))).spec)
         for command in (m.Observations(spec.agent, 1, observations, []), m.Start(spec.agent, 0.0)):
-            core.command(decode(encode(command)), 0.0)
-        for notice in core.notices:
-            encode(notice)
+            encode(agent.step(decode(encode(command)), 0.0))
 
 
-def _settle(spec: m.Spawn, place: Place) -> None:
-    if sys.platform == "linux" and place.core is not None:
-        with suppress(OSError):  # some sandboxes forbid it
-            os.sched_setaffinity(0, [place.core])
+def _prepare_process(spec: m.Spawn, place: Place) -> None:
+    if sys.platform == "linux":
+        _LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # A paused agent cannot see for itself that its parent has died.
+        with suppress(OSError):  # Some sandboxes forbid both calls.
+            # A thread under SCHED_BATCH waits its turn when woken, so a sender is not cut short by its listener.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            if place.core is not None:
+                os.sched_setaffinity(0, [place.core])
     if place.log_path:
         log = os.open(place.log_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
         os.write(log, f"agent {spec.agent!r}, incarnation {spec.incarnation}, pid {os.getpid()}\n".encode())

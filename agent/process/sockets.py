@@ -7,7 +7,7 @@ import zmq
 
 from beliefwire.protocol import sockets
 from beliefwire.protocol.codec import FRAME_OVERHEAD_BYTES, MAX_PAYLOAD_BYTES, encode
-from beliefwire.protocol.messages import Notice, Spawn
+from beliefwire.protocol.messages import Launch, Notice
 
 
 class Place(NamedTuple):
@@ -22,9 +22,9 @@ class Place(NamedTuple):
     core: int | None
 
 
-class Links:
-    def __init__(self, spec: Spawn, place: Place) -> None:
-        self._secret = spec.secret_key
+class AgentSockets:
+    def __init__(self, launch: Launch, place: Place) -> None:
+        spec, self._secret = launch.spec, launch.secret_key
         self._keys = {neighbour.name: neighbour.public_key for neighbour in spec.neighbours}
         self._context = sockets.new_context(2 * len(spec.neighbours))
         self._to_host = sockets.connect(

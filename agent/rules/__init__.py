@@ -1,6 +1,6 @@
 """Learning rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from beliefwire.agent import plugins
@@ -12,7 +12,7 @@ from beliefwire.agent.rules.minimum import Minimum
 from beliefwire.agent.rules.rule import Rule
 from beliefwire.protocol.errors import InputError
 
-__all__ = ["RULES", "Heard", "Rule", "find_rule", "start_rule"]
+__all__ = ["RULES", "Heard", "Rule", "find_rule", "make_rule"]
 
 RULES: dict[str, type[Rule]] = {
     "geometric": Geometric,
@@ -32,11 +32,10 @@ def find_rule(name: str) -> type[Rule]:
     return kind
 
 
-def start_rule(
+def make_rule(
     name: str,
-    options: dict[str, Any],
+    options: Mapping[str, Any],
     agents: Sequence[str],
-    prior: Array,
     degree: Array,
     network_size: int | None,
     incarnation: int = 0,
@@ -44,5 +43,4 @@ def start_rule(
     rule = find_rule(name)(**options)
     rule.agents, rule.degree, rule.network_size, rule.incarnation = agents, degree, network_size, incarnation
     rule.round = 0
-    rule.start(prior.copy())
     return rule

@@ -24,6 +24,11 @@ class Heard:
         self._agents = matrix.shape[0]
         self._groups: list[tuple[Indices, Indices, Array]] | None = None
 
+    @classmethod
+    def nothing(cls) -> "Heard":
+        """What one agent without neighbours hears."""
+        return cls(np.ones((1, 1)), np.zeros(0, dtype=np.intp), np.zeros(0, dtype=np.intp), np.zeros(0))
+
     def mean(self) -> Array:
         """The weighted mean of the agent's own message and its neighbours'."""
         return self._matrix.dot(self.messages)

@@ -48,6 +48,16 @@ class Rule(ABC):
     def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
         """The belief at the end of the round."""
 
+    def belief_sent(self, belief: Array, evidence: Array, message: Array) -> Array:
+        """The belief that this round's message stands for, which `record.psi` stores."""
+        return (
+            message[:, : belief.shape[1]] if message.shape[1] >= belief.shape[1] and not self.per_neighbour else belief
+        )
+
+    def falsify(self, message: Array, row: int, claim: Array) -> None:
+        """Change one agent's message in place, so that it stands for the belief `claim`."""
+        message[:, : len(claim)] = claim[: message.shape[1]]
+
     def restarted(self) -> None:  # noqa: B027
         """Called once the state has been put back from a checkpoint."""
 

@@ -1,86 +1,105 @@
-"""The coordinator without I/O: notices and the time go in; commands, events and one deadline come out.
+"""The coordinator's core: notices and the time go in; commands, events and one deadline come out.
 
 It launches the agents, hands out observations, brings about planned outages and gathers reports. No command that it
-gives depends on a belief, and no agent waits for it to start a round.
+gives depends on a belief, and no agent waits for it to start a round. If the run cannot go on, it raises `RunError`.
 """
 
 from collections.abc import Callable
+from enum import Enum, auto
 from math import inf
-from typing import Any
+from typing import assert_never
 
-from beliefwire.agent.arrays import Array
-from beliefwire.coordinator.control.agents import GONE, Member
+from beliefwire.coordinator.control.agents import GONE, AgentRecord, AgentTable, State, Trigger
+from beliefwire.coordinator.control.launcher import Launcher, Setup
 from beliefwire.coordinator.control.outages import Outages
-from beliefwire.coordinator.control.snapshots import Gatherer, Rows
-from beliefwire.coordinator.control.specs import AgentSpecs
+from beliefwire.coordinator.control.snapshots import Rows, Snapshots
+from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.protocol import events
 from beliefwire.protocol import messages as m
+from beliefwire.protocol.errors import RunError, some
+from beliefwire.protocol.faults import Moment
 
 WATCH_S = 0.5
-LINKING_S = 60.0  # of no progress, before a start-up is given up
+STARTING_S = 60.0  # A start-up that makes no progress for this long is given up.
 
 Locate = Callable[[str, m.Listening], str]  # the address at which the named agent reaches another
 
 
-class Coordinator:
-    def __init__(self, specs: AgentSpecs, locate: Locate, may_restart_anyone: bool = False) -> None:
-        self.plan = plan = specs.plan
-        self._specs, self._locate, self._may_restart_anyone = specs, locate, may_restart_anyone
-        self.members = {name: Member(index, name) for index, name in enumerate(plan.network.names)}
-        self.roster = list(self.members.values())
-        self.outages = Outages(self, [outage for effects in plan.faults for outage in effects.outages])
-        self._gatherer = Gatherer(plan, specs.schedule)
-        self.timing = timing = specs.timing
-        self._silence_s = max(10.0, 2 * timing.patience_s, 6 * timing.report_s)
+class Stage(Enum):
+    """The stages of a run, in order. Each but RUNNING ends when every agent has answered its command."""
 
-        self.commands: list[m.Command] = []
-        self.events: list[dict[str, Any]] = []
-        self.stage = "starting"  # then running, stopped, closed and over
-        self.failure = ""
+    LAUNCHING = auto()
+    LINKING = auto()
+    RUNNING = auto()
+    STOPPING = auto()
+    CLOSING = auto()
+    OVER = auto()
+
+
+_STARTING = (Stage.LAUNCHING, Stage.LINKING)
+_ANSWERS = {Stage.STOPPING: m.Phase.STOPPED, Stage.CLOSING: m.Phase.CLOSED}
+
+
+class Coordinator:
+    def __init__(self, plan: Plan, setup: Setup, locate: Locate) -> None:
+        self.plan, self._locate = plan, locate
+        self.agents = AgentTable(plan.network.names, plan.rounds)
+        self.launcher = Launcher(plan, setup, self.agents)
+        self.outages = Outages(plan, self.agents, self.launcher)
+        self.snapshots = Snapshots(plan)
+        self.stage = Stage.LAUNCHING
         self.degraded = False
-        self.furthest_round = 0  # the most that any agent has finished
         self.epoch_s = self.ended_s = 0.0  # on the engine's clock
-        self.now_s = 0.0  # on the run's
-        self._awaited: set[Member] = set()
-        self._last_at_work = self.roster[0]
-        self._incarnations = 0
-        self._closed = False
-        self._watch_s = self._stalled_s = 0.0
+        self._awaited: set[AgentRecord] = set()
+        self._silence_s = max(10.0, 2 * plan.patience_s, 6 * self.launcher.timing.report_s)
+        self._watch_s = self._stalled_s = self._last_done_s = 0.0
 
     @property
-    def deadline(self) -> float:
-        return min(self._watch_s, self.epoch_s + self.outages.deadline_s if self.stage == "running" else inf)
+    def deadline_s(self) -> float:
+        return min(self._watch_s, self.epoch_s + self.outages.deadline_s if self.stage is Stage.RUNNING else inf)
 
-    # Events
+    def take_commands(self) -> list[m.Command]:
+        commands, self.agents.commands = self.agents.commands, []
+        return commands
+
+    def take_rows(self) -> Rows | None:
+        """The recorded rounds that no living agent has yet to report."""
+        waited_for = (agent for agent in self.agents.all if agent.state not in (*GONE, State.ABSENT))
+        reported = (agent.rounds if agent.report else agent.first_round - 2 for agent in waited_for)
+        return self.snapshots.take(min(min(reported, default=self.agents.furthest_round), self.plan.rounds - 1))
 
     def launch(self, clock_s: float) -> None:
         self._watch_s = clock_s + WATCH_S
-        self._awaited = {member for member in self.roster if not self.outages.joins_late(member)}
-        for member in self.roster:
-            if member in self._awaited:
-                self.spawn(member, first=True)
+        for agent in self.agents.all:
+            if agent.outage is None:
+                self._awaited.add(agent)
+                self.launcher.launch(agent, at_start=True)
         self._move_on(clock_s)
 
     def notice(self, notice: m.Notice, clock_s: float) -> None:
-        member = self.members.get(notice.agent)
-        if member is None or notice.incarnation != member.incarnation or self.stage == "over" or self._closed:
+        agent = self.agents.by_name.get(notice.agent)
+        if agent is None or notice.incarnation != agent.incarnation or self.stage is Stage.OVER:
             return
         self.set_time(clock_s)
-        member.quiet_s = self._stalled_s = 0.0
+        agent.quiet_s = self._stalled_s = 0.0
         match notice:
             case m.Report():
-                self._take_report(member, notice)
-            case m.Need() if self.plan.source and 1 <= notice.first_round <= self.plan.rounds:
-                self.commands.append(self.plan.source.batch(member.index, notice.first_round))
+                self._take_report(agent, notice)
+            case m.Need():
+                if self.plan.source and 1 <= notice.first_round <= self.plan.rounds:
+                    self.agents.commands.append(self.plan.source.batch(agent.index, notice.first_round))
             case m.Listening():
-                self._take_address(member, notice)
-            case m.Linked() if self.stage == "starting":
-                self._awaited.discard(member)
+                self._take_address(agent, notice)
+            case m.Linked():
+                self._awaited -= {agent} if self.stage is Stage.LINKING else set()
             case m.Exited():
-                self._take_exit(member, notice.code)
+                self._take_exit(agent, f"it exited with status {notice.code}")
             case m.Failed():
-                self.fail(f"agent {member.name!r} failed {notice.reason}")
-        if self.stage == "running":
-            self.outages.review(member)
+                raise RunError(f"agent {agent.name!r} failed {notice.reason}")
+            case _:
+                assert_never(notice)
+        if self.stage is Stage.RUNNING:
+            self.outages.review(agent)
         self._move_on(clock_s)
 
     def on_timer(self, clock_s: float) -> None:
@@ -88,199 +107,127 @@ class Coordinator:
         if clock_s >= self._watch_s:
             self._watch_s = clock_s + WATCH_S
             self._watch()
-        if self.stage == "running":
+        if self.stage is Stage.RUNNING:
             self.outages.review_all()
         self._move_on(clock_s)
 
     def relink(self, names: list[str]) -> None:
         """These agents' host has a new connection or address, so their links to other hosts are rebuilt."""
-        for member in (self.members[name] for name in names):
-            if member.listening and self.stage == "running":
-                self._introduce(member)
+        for agent in (self.agents.by_name[name] for name in names):
+            if agent.listening and self.stage is Stage.RUNNING:
+                self._introduce(agent, agent.listening)
 
     def replace_host(self, names: list[str]) -> None:
         """These agents' host died and another has taken its place."""
-        for member in (self.members[name] for name in names):
-            if member.state not in ("absent", "down", "crashed"):
-                self._take_exit(member, None)
-            if member.state == "lost" and self.stage == "running":
-                self.spawn(member, restart="checkpoint")
-
-    def close(self, clock_s: float) -> None:
-        """The engine is about to stop the agents, whose exits are then no news."""
-        self._closed, self.ended_s = True, self.ended_s or clock_s
-
-    def fail(self, reason: str) -> None:
-        self.failure, self.stage = self.failure or reason, "over"
-        self.log("failed", reason=reason)
-
-    # Effects
-
-    def log(self, event: str, member: Member | None = None, **details: Any) -> None:
-        about = {"agent": member.name} if member else {}
-        round_ = min(self.furthest_round + 1, self.plan.rounds)
-        self.events.append({"time_s": self.now_s, "event": event, **about, "round": round_, **details})
-
-    def take_rows(self) -> Rows | None:
-        """The recorded rounds that no living agent has yet to report."""
-        waited_for = (member for member in self.roster if member.state not in (*GONE, "absent"))
-        reported = (member.rounds if member.report else member.first_round - 2 for member in waited_for)
-        return self._gatherer.take(min(min(reported, default=self.furthest_round), self.plan.rounds - 1))
-
-    def last_psi(self) -> Array:
-        return self._gatherer.last_psi()
-
-    def spawn(self, member: Member, restart: str = "", first: bool = False) -> None:
-        if not first:
-            self._incarnations += 1
-            member.incarnation = self._incarnations  # higher than any before it in the run, which `exact` relies on
-            member.restarts += bool(restart)
-        member.state, member.phase, member.listening, member.quiet_s = "starting", "", None, 0.0
-        neighbours = [self.roster[index] for index in self.plan.network.neighbours[member.index]]
-        absent = {other.index for other in neighbours if other.state in GONE or self.outages.joins_by_time(other)}
-        spec = self._specs.spawn(member.index, self.outages.join_rounds, absent)
-        parts = (effects.parts.get(member.index) for effects in self.plan.faults)
-        paced = self._may_restart_anyone and spec.timing.tick_s > 0
-        will_restart = bool(restart) or self.outages.will_restart(member)
-        self.commands.append(
-            spec._replace(
-                incarnation=member.incarnation,
-                first_round=member.first_round,
-                faults=[
-                    part._replace(opened=member.opened.get(part.id))
-                    for part in parts
-                    if part and part.id not in member.ended
-                ],
-                halts=self.outages.halts(member),
-                marks=self.outages.marks,
-                checkpoints="always" if will_restart or paced else "sometimes" if self._may_restart_anyone else "never",
-                restart=restart,
-            )
-        )
-
-    # Notices
+        for agent in (self.agents.by_name[name] for name in names):
+            self._take_exit(agent, "its host was replaced")
+            if agent.state is State.LOST and self.stage is Stage.RUNNING:
+                self.launcher.launch(agent, "checkpoint")
 
     def set_time(self, clock_s: float) -> None:
-        self.now_s = 0.0 if self.stage == "starting" else clock_s - self.epoch_s
+        self.agents.now_s = 0.0 if self.stage in _STARTING else clock_s - self.epoch_s
 
-    def _take_address(self, member: Member, listening: m.Listening) -> None:
-        member.listening, member.pid = listening, listening.pid
-        if self.stage == "starting":
-            self.log("start", member, pid=member.pid)
-            self._awaited.discard(member)
-        elif member.state in ("starting", "lost"):
-            member.state = "running"
-            fault = {"fault": member.outage.fault} if member.outage else {}
-            self.log("restart" if member.restarts else "join", member, pid=member.pid, **fault)
-            member.outage = None
-            self._introduce(member)
-            self.commands.append(m.Start(member.name, self.now_s))
+    def _take_address(self, agent: AgentRecord, listening: m.Listening) -> None:
+        agent.listening, agent.pid = listening, listening.pid
+        if self.stage is Stage.LAUNCHING:
+            self.agents.log(events.Start(agent.pid), agent)
+            self._awaited.discard(agent)
+        elif agent.state in (State.STARTING, State.LOST):
+            self.agents.move(agent, Trigger.ANSWER)
+            self.outages.log_end(agent)
+            self._introduce(agent, listening)
+            self.agents.commands.append(m.Start(agent.name, self.agents.now_s))
 
-    def _addresses(self, member: Member) -> dict[str, str]:
-        neighbours = (self.roster[index] for index in self.plan.network.neighbours[member.index])
-        return {other.name: self._locate(member.name, other.listening) for other in neighbours if other.listening}
+    def _addresses(self, agent: AgentRecord) -> dict[str, str]:
+        neighbours = (self.agents.all[index] for index in self.plan.network.neighbours[agent.index])
+        return {other.name: self._locate(agent.name, other.listening) for other in neighbours if other.listening}
 
-    def _introduce(self, member: Member) -> None:
-        assert member.listening
-        addresses = self._addresses(member)
-        self.commands.append(m.Connect(member.name, addresses))
-        self.commands += [m.Connect(name, {member.name: self._locate(name, member.listening)}) for name in addresses]
+    def _introduce(self, agent: AgentRecord, listening: m.Listening) -> None:
+        addresses = self._addresses(agent)
+        self.agents.commands.append(m.Connect(agent.name, addresses))
+        self.agents.commands += [m.Connect(name, {agent.name: self._locate(name, listening)}) for name in addresses]
 
-    def _take_report(self, member: Member, report: m.Report) -> None:
-        if len(report.belief) != 8 * self.plan.belief.size or not self._gatherer.add(member.index, report):
+    def _take_report(self, agent: AgentRecord, report: m.Report) -> None:
+        agents = self.agents
+        if len(report.belief) != 8 * self.plan.belief.size or not self.snapshots.add(agent.index, report):
             return
-        if member.state == "lost" and member.listening and self.stage == "running":
-            member.state = "running"
-            self.log("found", member)
-        if report.phase == "done" and member.phase != "done":
-            member.done_s = report.time_s
-        member.report, member.phase, member.rounds = report, report.phase, report.rounds
-        member.counts[report.incarnation] = report.counts
-        self.furthest_round = max(self.furthest_round, report.rounds)
+        if agent.state is State.LOST and agent.listening and self.stage is Stage.RUNNING:
+            agents.move(agent, Trigger.ANSWER)
+            agents.log(events.Found(), agent)
+        if report.phase is m.Phase.DONE and agent.phase is not m.Phase.DONE:
+            self._last_done_s = report.time_s
+        agent.report, agent.phase, agent.rounds = report, report.phase, report.rounds
+        agent.counts[report.incarnation] = report.counts
+        agents.furthest_round = max(agents.furthest_round, report.rounds)
+        agents.events += report.events
         for event in report.events:
-            self.events.append({"time_s": 0.0, "event": "", "agent": member.name, **event})
-            if event.get("event") == "began":
-                member.opened[event["fault"]] = [event["time_s"], event["round"]]
-            elif event.get("event") == "ended":
-                member.ended.add(event["fault"])
-        if report.phase == self.stage:
-            self._awaited.discard(member)
+            if isinstance(event, events.Began):
+                agent.began[event.fault] = Moment(event.time_s, event.round)
+            elif isinstance(event, events.Ended):
+                agent.ended.add(event.fault)
+        if report.phase is _ANSWERS.get(self.stage):
+            self._awaited.discard(agent)
 
-    def _take_exit(self, member: Member, code: int | None) -> None:
-        member.listening = None
-        self._awaited.discard(member)
-        if self.stage == "starting":
-            self.fail(f"agent {member.name!r} died while starting (exit status {code}); its log may say why")
-        elif member.state == "dying":
-            self.outages.has_died(member)
-        elif member.state != "crashed" and self.stage == "running":
+    def _take_exit(self, agent: AgentRecord, cause: str) -> None:
+        agent.listening = None
+        self._awaited.discard(agent)
+        if self.stage in _STARTING:
+            raise RunError(f"agent {agent.name!r} died while starting ({cause}); its log may say why")
+        if agent.state is State.DYING:
+            self.outages.take_exit(agent)
+        elif agent.state not in (State.ABSENT, State.DOWN, State.CRASHED) and self.stage is Stage.RUNNING:
             self.degraded = True
-            self._lose(member, "its host was replaced" if code is None else f"it exited with status {code}")
+            self._lose(agent, cause)
 
-    def _lose(self, member: Member, cause: str) -> None:
-        if member.state != "lost":
-            self.log("lost", member, cause=cause, pid=member.pid)
-        member.state, member.outage = "lost", None
-
-    # Time
+    def _lose(self, agent: AgentRecord, cause: str) -> None:
+        if agent.state is not State.LOST:
+            self.agents.move(agent, Trigger.LOSE)
+            self.agents.log(events.Lost(cause, agent.pid), agent)
+        agent.outage = None
 
     def _watch(self) -> None:
-        """Silence is counted in looks, so that a coordinator that was itself suspended blames nobody."""
+        """Silence is counted in these looks, so that a coordinator that was itself suspended loses no agent."""
         self._stalled_s += WATCH_S
-        if self.stage == "starting":
-            if self._stalled_s > LINKING_S:
-                names = ", ".join(sorted(member.name for member in self._awaited)[:8])
-                self.fail(f"these agents could not start or reach their neighbours (is a port blocked?): {names}")
-            return
-        for member in self.roster:
-            if member.state in ("starting", "running", "dying") and (
-                self.stage == "running" or member in self._awaited
-            ):
-                member.quiet_s += WATCH_S
-                if member.quiet_s > self._silence_s:
-                    self._awaited.discard(member)
-                    if self.stage == "running":
-                        self._lose(member, f"nothing was heard from it for {self._silence_s:g} s")
+        if self.stage in _STARTING and self._stalled_s > STARTING_S:
+            names = some(sorted(agent.name for agent in self._awaited), 8)
+            raise RunError(f"these agents could not start or reach their neighbours (is a port blocked?): {names}")
+        watched = () if self.stage in _STARTING else self.agents.all if self.stage is Stage.RUNNING else self._awaited
+        for agent in [agent for agent in watched if agent.state in (State.STARTING, State.RUNNING, State.DYING)]:
+            agent.quiet_s += WATCH_S
+            if agent.quiet_s > self._silence_s:
+                self._awaited.discard(agent)
+                if self.stage is Stage.RUNNING:
+                    self._lose(agent, f"nothing was heard from it for {self._silence_s:g} s")
 
     def _move_on(self, clock_s: float) -> None:
-        """Enter the next stage if the present one is complete."""
-        if self._awaited or self.stage == "over":
-            return
-        starting = self.roster if self.stage == "starting" else []
-        living = [member for member in starting if member.state in ("starting", "running")]
-        if self.stage == "starting" and not all(member.linked for member in living):
-            for member in living:
-                member.linked = True
-                self.commands.append(m.Connect(member.name, self._addresses(member)))
-            self._awaited = set(living)
-        elif self.stage == "starting":
-            self.stage, self.epoch_s = "running", clock_s
-            for member in living:
-                member.state = "running"
-                self.commands.append(m.Start(member.name, 0.0))
-            self.outages.review_all()
-        elif self.stage != "running" or self._work_is_done():
-            if self.stage == "running":
-                self.ended_s = clock_s
-            self.stage = {"running": "stopped", "stopped": "closed", "closed": "over"}[self.stage]
-            if self.stage != "over":
-                self._awaited = {member for member in self.roster if member.state == "running"}
-                self.commands += [m.Finish(member.name) for member in self.roster if member in self._awaited]
-                self._move_on(clock_s)
+        """Enter each next stage once the present one is complete."""
+        while not (self._awaited or self.stage is Stage.OVER or (self.stage is Stage.RUNNING and self._has_work())):
+            self.stage = stage = Stage(self.stage.value + 1)
+            living = [agent for agent in self.agents.all if agent.state in (State.STARTING, State.RUNNING)]
+            match stage:
+                case Stage.LINKING:
+                    self._awaited = set(living)
+                    self.agents.commands += [m.Connect(agent.name, self._addresses(agent)) for agent in living]
+                case Stage.RUNNING:
+                    self.epoch_s = clock_s
+                    for agent in living:
+                        self.agents.move(agent, Trigger.ANSWER)
+                        self.agents.commands.append(m.Start(agent.name, 0.0))
+                    self.outages.review_all()
+                case Stage.STOPPING | Stage.CLOSING:
+                    self._awaited, self.ended_s = set(living), self.ended_s or clock_s
+                    self.agents.commands += [m.Finish(agent.name) for agent in living]
+                case Stage.OVER | Stage.LAUNCHING:
+                    pass
+                case _:
+                    assert_never(stage)
 
-    def _work_is_done(self) -> bool:
-        if self.anyone_at_work() or self.outages.anyone_to_return():
-            return False
-        reports = [member.report for member in self.roster if member.state == "running" and member.report]
-        if not (settle_s := self.timing.settle_s) or not reports:
+    def _has_work(self) -> bool:
+        if self.agents.anyone_at_work() or self.outages.anyone_to_return():
             return True
-        waited_s = self.now_s - max(member.done_s for member in self.roster)
+        reports = [agent.report for agent in self.agents.all if agent.state is State.RUNNING and agent.report]
+        if not (settle_s := self.launcher.timing.settle_s) or not reports:
+            return False
+        waited_s = self.agents.now_s - self._last_done_s
         quiet_s = min(report.time_s for report in reports) - max(report.changed_s for report in reports)
-        return quiet_s >= settle_s or waited_s > self._silence_s + len(self.roster) * settle_s
-
-    def anyone_at_work(self) -> bool:
-        if not self._last_at_work.at_work:  # remembering one keeps this from being a search on every report
-            self._last_at_work = next(
-                (member for member in reversed(self.roster) if member.at_work), self._last_at_work
-            )
-        return self._last_at_work.at_work
+        return quiet_s < settle_s and waited_s <= self._silence_s + len(reports) * settle_s

@@ -1,140 +1,135 @@
 """Planned crashes, pauses and late joins: when each begins, and when the agent comes back.
 
-An outage set for a round begins when the agent, told to halt there, says that it has. One that falls due while the
-agent is away waits until it is back.
+An outage that is set for a round begins once the agent reports that it waits there. One that falls due while the agent
+is away begins when it is back.
 """
 
+from collections import deque
 from math import inf
-from typing import TYPE_CHECKING
 
-from beliefwire.coordinator.control.agents import Member
-from beliefwire.coordinator.plan.faults import Outage
+from msgspec.structs import replace
+
+from beliefwire.coordinator.control.agents import DUE_BACK, GONE, AgentRecord, AgentTable, State, Trigger
+from beliefwire.coordinator.control.launcher import Launcher
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.protocol import messages as m
-
-if TYPE_CHECKING:
-    from beliefwire.coordinator.control.coordinator import Coordinator
-
-ROUNDING_S = 1e-9
+from beliefwire.protocol.events import OutageBegan, OutageEnded
+from beliefwire.protocol.faults import FOREVER, Join, Outage
 
 
 class Outages:
-    def __init__(self, core: "Coordinator", outages: list[Outage]) -> None:
-        self._core = core
-        self._involved: dict[Member, None] = {}  # in a fixed order, so that a simulated run repeats
-        self.join_rounds: dict[int, int] = {}
-        self.deadline_s = inf
-        self._deadline_round: float = inf
-        marks = set()
-        for outage in outages:
-            member, window = core.roster[outage.agent], outage.window
-            self._involved[member] = None
-            if outage.kind != "join":
-                member.pending.append(outage)
-                marks.add(window.at_round + window.rounds if window.at_round and window.rounds else 0)
-                continue
-            member.outage, member.back_s, member.back_round = outage, window.at_s or inf, window.at_round or inf
-            if window.at_round:
-                member.first_round = self.join_rounds[member.index] = window.at_round
-                marks.add(window.at_round)
-        self.marks = sorted(marks - {0})
+    def __init__(self, plan: Plan, agents: AgentTable, launcher: Launcher) -> None:
+        self._plan, self._agents, self._launcher = plan, agents, launcher
+        self._involved: dict[AgentRecord, None] = {}  # It keeps its order, so that a simulated run repeats.
+        self._waiting: dict[AgentRecord, None] = {}  # for their neighbours to reach the outage's round
+        self.deadline_s, self._deadline_round = inf, FOREVER
+        for outage in sorted(plan.outages, key=lambda outage: outage.window[:2]):
+            self.add(outage)
 
-    def joins_late(self, member: Member) -> bool:
-        return member.state == "absent" and member.outage is not None
-
-    def joins_by_time(self, member: Member) -> bool:
-        return self.joins_late(member) and member.index not in self.join_rounds
-
-    def halts(self, member: Member) -> list[int]:
-        return [outage.window.at_round for outage in member.pending if outage.window.at_round]
-
-    def will_restart(self, member: Member) -> bool:
-        return any(outage.kind == "crash" and _ends(outage) for outage in member.pending)
+    def add(self, outage: Outage) -> None:
+        agent = self._agents.all[outage.agent]
+        self._involved[agent] = None
+        if isinstance(outage, Join):
+            agent.outage, agent.back, agent.first_round = outage, outage.window.start, outage.window.at_round or 1
+        elif outage.window.at_round:
+            agent.due_by_round.append(outage)
+        elif agent.due_by_time and agent.due_by_time[-1].window.at_s > outage.window.at_s:
+            agent.due_by_time = deque(sorted([*agent.due_by_time, outage], key=lambda due: due.window.at_s))
+        else:
+            agent.due_by_time.append(outage)
 
     def anyone_to_return(self) -> bool:
-        return any(member.state in ("down", "paused", "absent") for member in self._involved)
+        return any(agent.state in DUE_BACK for agent in self._involved)
 
-    def review(self, member: Member) -> None:
+    def review(self, agent: AgentRecord) -> None:
         """After news of one agent."""
-        core = self._core
-        if member in self._involved:
-            self._review(member)
-        if self._deadline_round < inf and (
-            core.furthest_round + 1 >= self._deadline_round or not core.anyone_at_work()
-        ):
+        for each in [agent] * (agent in self._involved) + list(self._waiting):
+            self._review(each)
+        if self._deadline_round < FOREVER and self._has_come(self._deadline_round):
             self.review_all()
 
     def review_all(self) -> None:
-        self.deadline_s = self._deadline_round = inf
-        for member in self._involved:
-            self._review(member)
+        self.deadline_s, self._deadline_round = inf, FOREVER
+        for agent in self._involved:
+            self._review(agent)
 
-    def add(self, outage: Outage) -> None:
-        member = self._core.roster[outage.agent]
-        self._involved[member] = None
-        member.pending.append(outage)
-        self._review(member)
+    def take_exit(self, agent: AgentRecord) -> None:
+        """The signal has done its work."""
+        self._agents.move(agent, Trigger.EXIT)
+        self._log_beginning(agent)
 
-    def _begin(self, member: Member, outage: Outage) -> None:
-        core, window = self._core, outage.window
-        member.outage, member.away_since_s = outage, core.now_s
-        member.back_s = inf if window.seconds is None else core.now_s + window.seconds
-        member.back_round = (
-            inf if window.rounds is None else (window.at_round or core.furthest_round + 1) + window.rounds
+    def end(self, agent: AgentRecord) -> None:
+        agents, outage = self._agents, agent.outage
+        if outage and outage.keeps_process and agent.listening:
+            agents.move(agent, Trigger.RESUME)
+            agents.commands.append(m.Signal(agent.name, "SIGCONT"))
+            self.log_end(agent)
+        elif agent.state is State.ABSENT:
+            agent.first_round = (outage and outage.window.at_round) or agents.now.round
+            self._launcher.launch(agent)
+        else:
+            self._launcher.launch(agent, outage.restart if outage else "checkpoint")
+
+    def log_end(self, agent: AgentRecord) -> None:
+        outage, agent.outage = agent.outage, None
+        name, fault = (outage.ends_as, outage.number) if outage else ("restart", None)
+        self._agents.log(OutageEnded(name, agent.pid, fault), agent)
+
+    def _has_come(self, round_: int) -> bool:
+        """A round that nobody is left to reach has come as near as it ever will."""
+        return self._agents.now.round >= round_ or not self._agents.anyone_at_work()
+
+    def _review(self, agent: AgentRecord) -> None:
+        now = self._agents.now
+        self._waiting.pop(agent, None)
+        if agent.state in DUE_BACK and (
+            now.has_reached(agent.back) or (agent.back.round < FOREVER and self._has_come(agent.back.round))
+        ):
+            self.end(agent)
+        if agent.state is State.RUNNING:
+            if agent.due_by_time and now.has_reached(agent.due_by_time[0].window.start):
+                self._begin(agent, agent.due_by_time.popleft())
+            elif agent.phase is m.Phase.AWAITING_OUTAGE:
+                self._serve(agent)
+        if agent.state is State.RUNNING and agent.due_by_time:
+            self.deadline_s = min(self.deadline_s, agent.due_by_time[0].window.at_s)
+        elif agent.state in DUE_BACK:
+            self.deadline_s = min(self.deadline_s, agent.back.time_s)
+            self._deadline_round = min(self._deadline_round, agent.back.round)
+
+    def _serve(self, agent: AgentRecord) -> None:
+        """Begin the outage that the agent waits for, or let it go on if it has had them all."""
+        if not agent.due_by_round or agent.due_by_round[0].window.at_round > agent.rounds + 1:
+            agent.phase = m.Phase.RUNNING
+            self._agents.commands.append(m.Release(agent.name, agent.rounds + 1))
+        elif self._is_still_needed(agent, agent.due_by_round[0]):
+            self._waiting[agent] = None
+        else:
+            self._begin(agent, agent.due_by_round.popleft())
+
+    def _is_still_needed(self, agent: AgentRecord, outage: Outage) -> bool:
+        """Before an outage in rounds, a neighbour may lack an earlier frame, which only this agent can resend."""
+        round_ = outage.window.at_round
+        neighbours = (self._agents.all[other] for other in self._plan.network.neighbours[agent.index])
+        return (outage.window.is_in_rounds and not self._plan.free) and any(
+            other.rounds + 1 < round_
+            and other.state not in (*GONE, State.ABSENT)
+            and not (other.outage and other.outage.window.is_in_rounds and other.back.round >= round_)
+            for other in neighbours
         )
-        if outage.kind == "crash":
-            member.state = "dying"
-            core.commands.append(m.Signal(member.name, "SIGKILL"))
-        else:
-            member.state = "paused" if _ends(outage) else "crashed"
-            core.commands.append(m.Signal(member.name, "SIGSTOP"))
-            core.log("pause", member, fault=outage.fault, round=window.at_round or member.rounds + 1, pid=member.pid)
 
-    def has_died(self, member: Member) -> None:
-        assert member.outage
-        member.state = "down" if _ends(member.outage) else "crashed"
-        round_ = member.outage.window.at_round or min(member.rounds + 1, self._core.plan.rounds)
-        self._core.log("crash", member, fault=member.outage.fault, round=round_, pid=member.pid)
+    def _begin(self, agent: AgentRecord, outage: Outage) -> None:
+        agents = self._agents
+        agent.outage, agent.back = replace(outage, began=agents.now), outage.window.end(agents.now)
+        agents.commands.append(m.Signal(agent.name, outage.signal))
+        agents.move(agent, Trigger.PAUSE if outage.keeps_process else Trigger.KILL)
+        if outage.keeps_process:
+            self._log_beginning(agent)
 
-    def end(self, member: Member) -> None:
-        core, outage = self._core, member.outage
-        if outage and outage.kind == "pause" and member.listening:
-            member.state, member.outage, member.quiet_s = "running", None, 0.0
-            core.commands.append(m.Signal(member.name, "SIGCONT"))
-            core.log("resume", member, fault=outage.fault)
-        elif member.state == "absent":
-            if self.join_rounds.pop(member.index, None) is None:
-                member.first_round = core.furthest_round + 1
-            core.spawn(member)
-        else:
-            core.spawn(member, restart=(outage and outage.restart) or "checkpoint")
-
-    def _review(self, member: Member) -> None:
-        core = self._core
-        if member.state in ("down", "paused", "absent"):
-            # A round that nobody is left to reach has come as near as it ever will.
-            round_came = member.back_round < inf and (
-                core.furthest_round + 1 >= member.back_round or not core.anyone_at_work()
-            )
-            if round_came or core.now_s + ROUNDING_S >= member.back_s:
-                self.end(member)
-        if member.state == "running":
-            if due := next((outage for outage in member.pending if self._is_due(outage, member)), None):
-                member.pending.remove(due)
-                self._begin(member, due)
-            elif member.phase == "halted":
-                member.phase = "running"
-                core.commands.append(m.Release(member.name, member.rounds + 1))
-        if member.state == "running":
-            self.deadline_s = min([self.deadline_s, *(o.window.at_s for o in member.pending if not o.window.at_round)])
-        elif member.state in ("down", "paused", "absent"):
-            self.deadline_s = min(self.deadline_s, member.back_s)
-            self._deadline_round = min(self._deadline_round, member.back_round)
-
-    def _is_due(self, outage: Outage, member: Member) -> bool:
-        if outage.window.at_round:
-            return member.phase == "halted" and outage.window.at_round <= member.rounds + 1
-        return outage.window.at_s <= self._core.now_s + ROUNDING_S
-
-
-def _ends(outage: Outage) -> bool:
-    return outage.window.seconds is not None or outage.window.rounds is not None
+    def _log_beginning(self, agent: AgentRecord) -> None:
+        outage = agent.outage
+        assert outage
+        round_ = outage.window.at_round or agent.rounds + 1
+        self._agents.log(OutageBegan(outage.kind, outage.number, agent.pid, round=round_), agent)
+        if not outage.window.ends:
+            self._agents.move(agent, Trigger.STAY_AWAY)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
-from beliefwire.coordinator.plan.building import Plan
-from beliefwire.coordinator.plan.schedule import all_rounds
-from beliefwire.protocol.messages import Report, Schedule
+from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.protocol.messages import Report
 
 PAGE_VALUES = 1 << 19
 
@@ -20,9 +19,9 @@ class Rows(NamedTuple):
     snapshots: Array  # (rounds, agents, belief), with what was sent after the belief if psi is recorded
 
 
-class Gatherer:
-    def __init__(self, plan: Plan, schedule: Schedule) -> None:
-        self._rounds = all_rounds(plan, schedule)
+class Snapshots:
+    def __init__(self, plan: Plan) -> None:
+        schedule, self._rounds, _ = plan.recording
         self._times_s = np.zeros(len(self._rounds))
         self._shape = (plan.network.size, plan.belief.size * (1 + schedule.psi))
         self._page_rows = max(1, min(64, PAGE_VALUES // (self._shape[0] * self._shape[1])))

@@ -1,1 +1,3 @@
-"""Engines carry out a plan. Each is a function of the plan's recorder and a watcher, and returns an Outcome."""
+"""Engines carry out a plan. Each is the subclass of `Engine` that the module of its name calls `ENGINE`."""
+
+ENGINES = ("processes", "simulated", "array")

@@ -1,106 +1,123 @@
-"""All agents at once, by sparse products: lockstep without faults, on the agents' own families and rules."""
+"""All agents at once, by sparse products: lockstep without faults, on the agents' own `Learner`."""
 
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic
 
 import numpy as np
 
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array, Mask, columns
-from beliefwire.agent.rules import Heard, start_rule
-from beliefwire.agent.rules.checked import BadResult, checked_steps
+from beliefwire.agent.learner import Learner
+from beliefwire.agent.rules import Heard, Rule, make_rule
+from beliefwire.agent.rules.checked import BadResult
 from beliefwire.agent.weights import links_on
 from beliefwire.coordinator.control.snapshots import Rows
+from beliefwire.coordinator.engines.capacity import Needs
+from beliefwire.coordinator.engines.engine import Engine
 from beliefwire.coordinator.engines.watcher import LOOK_S, Watcher
-from beliefwire.coordinator.plan.building import Plan
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder
+from beliefwire.protocol.errors import RunError
+from beliefwire.protocol.messages import Counts
 
 CHUNK_VALUES = 1 << 16  # of evidence at a time, to stay in the processor's cache
 DENSE_SHARE = 0.15
 
 
-def run_array(recorder: Recorder, watcher: Watcher) -> Outcome:
-    recorder.prepare()
-    run = _Run(recorder.plan, recorder)
-    status, failure, cause = "interrupted", "", None
-    try:
-        status = run.go(watcher)
-    except Exception as error:
-        if not run.in_users_code:
-            raise
-        row = error.row if isinstance(error, BadResult) else None
-        who = "the agents" if row is None else f"agent {recorder.plan.network.names[row]!r}"
-        status, failure, cause = "failed", f"{who} failed in round {run.round + 1}: {plugins.explain(error)}", error
-    size = len(run.belief)
-    agents = {
-        "state": ["finished" if status == "finished" else "stopped"] * size,
-        "pid": [None] * size,
-        "restarts": np.zeros(size, dtype=int),
-        "rounds": np.full(size, run.round),
-        "observations": run.observations,
-    }
-    counts = Counter(sent=run.messages, delivered=run.messages)
-    return Outcome(status, run.belief, agents, run.started_s, monotonic() - run.started_s, counts, {}, failure, cause)
+class ArrayEngine(Engine):
+    def __init__(self, recorder: Recorder, watcher: Watcher) -> None:
+        super().__init__(recorder, watcher)
+        self._beliefs = np.broadcast_to(self.plan.prior, (self.plan.network.size, self.plan.belief.size))
+        self._observations = np.zeros(self.plan.network.size)
+        self._round = self._messages = 0
+        self._started_s = monotonic()
 
+    @staticmethod
+    def needs(plan: Plan) -> Needs:
+        return Needs(96 * plan.network.size * plan.belief.size + 60 * len(plan.network.speakers))
 
-class _Run:
-    def __init__(self, plan: Plan, recorder: Recorder) -> None:
-        self._plan, self._recorder = plan, recorder
-        self.belief = np.array(np.broadcast_to(plan.prior, (plan.network.size, plan.belief.size)))
-        self.observations = np.zeros(plan.network.size, dtype=int)
-        self.round = self.messages = 0
-        self.in_users_code = False
-        self._heard, self._degree = self._links(slice(None))
-        self.started_s = monotonic()
+    @staticmethod
+    def objection(plan: Plan) -> str:
+        reasons = {
+            "has no faults": bool(plan.faults),
+            "has no free-running time": plan.free,
+            f"cannot run {plan.rule_name!r}, which tells each neighbour something different": plan.rule.per_neighbour,
+        }
+        return next((reason for reason, applies in reasons.items() if applies), "")
 
-    def go(self, watcher: Watcher) -> str:
-        plan, network = self._plan, self._plan.network
+    def run(self) -> None:
+        plan = self.plan
         assert plan.source
-        uptime, heard = plan.scenario.graph.uptime, self._heard
-        self.in_users_code = True
-        size = network.size if plan.rule.needs_size else None
-        rule = start_rule(plan.rule_name, plan.rule_options, network.names, self.belief, self._degree, size)
-        send, update = checked_steps(rule, plan.belief.may_rule_out)
-        recorded = iter(self._recorder.rounds.tolist()[1:])
-        next_recorded, looked_s = next(recorded), self.started_s
-        self._record(self.belief)
-        for block in plan.source.between(1, plan.rounds, CHUNK_VALUES // self.belief.size):
-            for evidence in block.by_round(plan.belief.evidence(block.values)):
-                rule.round = self.round + 1
-                if uptime < 1:
-                    heard, rule.degree = self._links(links_on(plan.link_keys, rule.round, uptime))
-                heard.messages = sent = send(self.belief, evidence)
-                self.belief = update(self.belief, evidence, heard)
-                self.round += 1
-                self.messages += len(heard.speakers)
-                if self.round == next_recorded:
-                    next_recorded = next(recorded, 0)
-                    self._record(sent)
-            self.observations += block.counts().sum(axis=0).astype(int)
-            if monotonic() > looked_s + LOOK_S:
+        self.recorder.prepare()
+        heard, self._degree = self._links(slice(None))
+        self._started_s = looked_s = monotonic()
+        recorded = iter(self.recorder.rounds.tolist()[1:])
+        next_recorded = next(recorded)
+        with self._blaming_agents():
+            learner = Learner(plan.belief, self._beliefs, self._make_rule)
+        self._record(learner, learner.belief, np.zeros_like(learner.belief))
+        for block in plan.source.between(1, plan.rounds, CHUNK_VALUES // self._beliefs.size):
+            with self._blaming_agents():
+                for evidence in learner.evidence(block):
+                    if plan.uptime < 1:
+                        heard, learner.rule.degree = self._links(links_on(plan.link_keys, self._round + 1, plan.uptime))
+                    heard.messages = learner.send(self._round + 1, evidence)
+                    learner.update(evidence, heard)
+                    before, self._beliefs, self._round = self._beliefs, learner.belief, self._round + 1
+                    self._messages += len(heard.speakers)
+                    if self._round == next_recorded:
+                        next_recorded = next(recorded, 0)
+                        self._record(learner, before, evidence)
+            self._observations += block.counts().sum(axis=0)
+            if self.recorder.is_full or monotonic() > looked_s + LOOK_S:
                 looked_s = monotonic()
-                watcher.progress(plan.seed.replicate, self.round / plan.rounds)
-                if watcher.interrupted:
-                    return "interrupted"
-        return "finished"
+                self.recorder.flush_if_due()
+                self.watcher.progress(plan.seed.replicate, self._round / plan.rounds)
+                if self.watcher.interrupted:
+                    return
+
+    def outcome(self) -> Outcome:
+        size, is_complete = len(self._beliefs), self._round == self.plan.rounds
+        agents = {
+            "state": ["finished" if is_complete else "stopped"] * size,
+            "pid": [None] * size,
+            "restarts": np.zeros(size, dtype=int),
+            "rounds": np.full(size, self._round),
+            "observations": self._observations.astype(int),
+        }
+        status, counts = "finished" if is_complete else "interrupted", [Counts(self._messages, self._messages)]
+        return Outcome(status, self._beliefs, agents, self._started_s, monotonic() - self._started_s, counts)
+
+    def _make_rule(self) -> Rule:
+        plan, network = self.plan, self.plan.network
+        size = network.size if plan.rule.needs_size else None
+        return make_rule(plan.rule_name, plan.rule_options, network.names, self._degree, size)
+
+    @contextmanager
+    def _blaming_agents(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            row = error.row if isinstance(error, BadResult) else None
+            who = "the agents" if row is None else f"agent {self.plan.network.names[row]!r}"
+            raise RunError(f"{who} failed in round {self._round + 1}: {plugins.explain(error)}") from error
 
     def _links(self, arcs: Mask | slice) -> tuple[Heard, Array]:
-        network = self._plan.network
+        network = self.plan.network
         weights = network.weights_of(arcs)
         matrix = network.matrix(arcs, weights)
-        if matrix.nnz >= (1 if self._plan.belief.may_rule_out else DENSE_SHARE) * network.size**2:  # 0 * -inf is NaN
+        if matrix.nnz >= (1 if self.plan.belief.may_rule_out else DENSE_SHARE) * network.size**2:  # 0 * -inf is NaN.
             matrix = matrix.toarray()
         degree = columns(np.bincount(network.speakers[arcs], minlength=network.size))
         return Heard(matrix, network.listeners[arcs], network.speakers[arcs], weights), degree
 
-    def _record(self, sent: Array) -> None:
-        snapshot = self.belief
-        if self._plan.scenario.record.psi:
-            width = snapshot.shape[1]
-            snapshot = np.hstack([snapshot, np.pad(sent[:, :width], ((0, 0), (0, max(0, width - sent.shape[1]))))])
-        self.in_users_code = False
-        self._recorder.add(
-            Rows(np.array([self.round]), np.array([monotonic() - self.started_s]), snapshot[None].copy())
+    def _record(self, learner: Learner, before: Array, evidence: Array) -> None:
+        snapshot = learner.snapshot(before, evidence, self.plan.recording.schedule.psi)
+        self.recorder.add(
+            Rows(np.array([self._round]), np.array([monotonic() - self._started_s]), snapshot[None].copy())
         )
-        self.in_users_code = True
+
+
+ENGINE = ArrayEngine

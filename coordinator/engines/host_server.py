@@ -73,7 +73,7 @@ class HostServer:
 
     def _send(self, route: bytes, channel: Channel) -> None:
         if not self._socket.closed:  # a ROUTER drops what it cannot deliver, and the channel sends that again
-            self._socket.send_multipart([route, channel.seal()])
+            self._socket.send_multipart([route, channel.next_envelope()])
             self._reader.wake()
 
     async def _send_heartbeats(self) -> None:

@@ -12,13 +12,18 @@ from typing import Protocol
 import zmq
 
 from beliefwire.agent.host.supervisor import Host
-from beliefwire.coordinator.control.coordinator import Coordinator
-from beliefwire.coordinator.control.specs import AgentSpecs
+from beliefwire.coordinator.control.coordinator import Coordinator, Stage
+from beliefwire.coordinator.control.launcher import Setup
+from beliefwire.coordinator.engines.capacity import Needs, host_needs
+from beliefwire.coordinator.engines.engine import Engine
 from beliefwire.coordinator.engines.watcher import LOOK_S, Watcher
-from beliefwire.coordinator.recording.outcome import Outcome, collect, conclude
+from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.coordinator.recording.outcome import Outcome, outcome_of
 from beliefwire.coordinator.recording.recorder import Recorder
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.errors import RunError
+
+SOCKET_BYTES = 100_000
 
 Notify = Callable[[m.Notice], None]
 
@@ -56,72 +61,83 @@ class ThisMachine:
         return f"tcp://127.0.0.1:{receiver.port}" if receiver.port else receiver.local_address
 
     def tend(self, core: Coordinator) -> None:
-        if self._host.watcher.done() and core.stage != "over":
-            core.fail("the host process was killed, and its agents with it")
+        if self._host.watcher.done():
+            raise RunError("the host process was killed, and its agents with it")
 
 
-def run_processes(recorder: Recorder, watcher: Watcher, hosts: Hosts | None = None) -> Outcome:
-    # In a thread of its own, since the caller's may have a running loop, as a notebook's does.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, coordinate(recorder, watcher, hosts or ThisMachine(recorder))).result()
+class Processes(Engine):
+    starts_processes = True
 
+    def __init__(self, recorder: Recorder, watcher: Watcher, hosts: Hosts | None = None) -> None:
+        super().__init__(recorder, watcher)
+        self._hosts = hosts = hosts or ThisMachine(recorder)
+        keys = [zmq.curve_keypair() for _ in self.plan.network.names] if hosts.is_remote or self.plan.over_tcp else None
+        cores = 0 if hosts.is_remote else os.cpu_count() or 0
+        setup = Setup(secrets.randbits(31), True, watcher.steers, hosts.is_remote, cores, keys)
+        self._core = Coordinator(self.plan, setup, hosts.locate)
+        self._news = asyncio.Event()
+        self._errors: list[Exception] = []
+        self._ended_s = 0.0
 
-async def coordinate(recorder: Recorder, watcher: Watcher, hosts: Hosts) -> Outcome:
-    plan = recorder.plan
-    over_tcp = hosts.is_remote or plan.scenario.timing.transport == "tcp"
-    keys = [zmq.curve_keypair() for _ in plan.network.names] if over_tcp else []
-    cores = 0 if hosts.is_remote else os.cpu_count() or 0
-    specs = AgentSpecs(
-        plan, secrets.randbits(31), on_real_clock=True, watched=watcher.steers, shared_cores=cores, keys=keys
-    )
-    core = Coordinator(specs, hosts.locate, may_restart_anyone=hosts.is_remote or watcher.steers)
-    news = asyncio.Event()
-    errors: list[Exception] = []
+    @staticmethod
+    def needs(plan: Plan) -> Needs:
+        agents, arcs, least = plan.network.size, len(plan.network.speakers), host_needs(plan.network.size)
+        beliefs_bytes = 8 * plan.belief.size * (20 * agents + 3 * arcs)
+        return least._replace(memory_bytes=least.memory_bytes + SOCKET_BYTES * arcs + beliefs_bytes)
 
-    def dispatch() -> None:
-        commands, core.commands = core.commands, []
-        for command in commands:
-            hosts.send(command)
+    def run(self) -> None:
+        # The loop has a thread of its own, since the caller's may be running one already, as a notebook's is.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, self.coordinate()).result()
 
-    def notify(notice: m.Notice) -> None:
-        deadline = core.deadline
-        try:
-            core.notice(notice, monotonic())
-            dispatch()
-        except Exception as error:  # asyncio would only log it, and the run would hang
-            errors.append(error)
-        if errors or core.stage == "over" or core.deadline < deadline:
-            news.set()
+    def outcome(self) -> Outcome:
+        ended_s = self._core.ended_s or self._ended_s or monotonic()
+        started_s = self._core.epoch_s or ended_s
+        return outcome_of(self._core, started_s, ended_s - started_s)
 
-    async def steer() -> None:
+    async def coordinate(self) -> None:
+        async with self._hosts.open(self._notify, self.watcher):
+            try:
+                if not self.watcher.interrupted:
+                    await self._loop()
+            finally:
+                self._ended_s = monotonic()
+
+    async def _loop(self) -> None:
+        core, look_s = self._core, 0.0
         core.launch(monotonic())
-        dispatch()
-        recorder.prepare()
-        look_s = 0.0
-        while core.stage != "over" and not watcher.interrupted:
-            if errors:
-                raise errors[0]
+        self._dispatch()
+        self.recorder.prepare()
+        while core.stage is not Stage.OVER and not self.watcher.interrupted:
+            if self._errors:
+                raise self._errors[0]
             if monotonic() >= look_s:
                 look_s = monotonic() + LOOK_S
-                hosts.tend(core)
-                collect(core, recorder)
-                watcher.look(core, recorder)
-            if monotonic() >= core.deadline:
+                self._hosts.tend(core)
+                self.recorder.collect(core)
+                self.watcher.look(core, self.recorder)
+            if monotonic() >= core.deadline_s:
                 core.on_timer(monotonic())
-            dispatch()
-            news.clear()
+            self._dispatch()
+            self._news.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), min(look_s, core.deadline) - monotonic())
-        core.close(monotonic())
+                await asyncio.wait_for(self._news.wait(), min(look_s, core.deadline_s) - monotonic())
 
-    try:
-        async with hosts.open(notify, watcher):
-            if not watcher.interrupted:
-                await steer()
-    except RunError as error:
-        core.fail(str(error))
-    except OSError as error:  # a full disk, or a limit that could not be foreseen
-        core.fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
-    ended_s = core.ended_s or monotonic()
-    started_s = core.epoch_s or ended_s
-    return conclude(core, recorder, started_s, ended_s - started_s)
+    def _dispatch(self) -> None:
+        for command in self._core.take_commands():
+            self._hosts.send(command)
+
+    def _notify(self, notice: m.Notice) -> None:
+        if self._ended_s:  # The host is stopping the agents, so their exits are no news.
+            return
+        deadline_s = self._core.deadline_s
+        try:
+            self._core.notice(notice, monotonic())
+            self._dispatch()
+        except Exception as error:  # asyncio would only log it, and the run would hang.
+            self._errors.append(error)
+        if self._errors or self._core.stage is Stage.OVER or self._core.deadline_s < deadline_s:
+            self._news.set()
+
+
+ENGINE = Processes

@@ -9,13 +9,14 @@ from time import monotonic
 import numpy as np
 
 from beliefwire import __version__
-from beliefwire.coordinator.control.coordinator import Coordinator
+from beliefwire.coordinator.control.coordinator import Coordinator, Stage
 from beliefwire.coordinator.engines.host_server import HostConnection, HostServer
 from beliefwire.coordinator.engines.placement import place
 from beliefwire.coordinator.engines.processes import Notify
 from beliefwire.coordinator.engines.watcher import Watcher
-from beliefwire.coordinator.plan.building import Plan
 from beliefwire.coordinator.plan.models import model_for_agents
+from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.protocol import events
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.errors import InputError, RunError, some
 
@@ -52,23 +53,23 @@ class RemoteHosts:
 
     def locate(self, sender: str, receiver: m.Listening) -> str:
         seat = self._seat_of[receiver.agent]
-        if seat == self._seat_of[sender] and self._plan.scenario.timing.transport == "ipc":
+        if seat == self._seat_of[sender] and not self._plan.over_tcp:
             return receiver.local_address
         return f"tcp://{self._address(self._seats[seat])}:{receiver.port}"
 
     def tend(self, core: Coordinator) -> None:
-        if self._failure and core.stage == "starting":
-            core.fail(self._failure)
+        if self._failure and core.stage is Stage.LAUNCHING:
+            raise RunError(self._failure)
         for seat, host in enumerate(self._seats):
             if host.reconnected:
                 host.reconnected = False
-                core.log("host-reconnected", host=self._hellos[host].name)
+                core.agents.log(events.HostReconnected(self._hellos[host].name))
                 core.relink(self._shares[seat])
         for host, since_s in list(self._newcomers.items()):
             if (vacant := self._vacancy_for(self._hellos[host])) is not None:
                 self._refuse(self._seats[vacant], "another host took its place while it was unreachable.")
                 self._seat(host, vacant)
-                core.log("host-replaced", host=self._hellos[host].name)
+                core.agents.log(events.HostReplaced(self._hellos[host].name))
                 core.replace_host(self._shares[vacant])
             elif monotonic() > since_s + SPARE_S:
                 self._refuse(host, f"the run has its {self._count} host(s) already.")
@@ -91,7 +92,7 @@ class RemoteHosts:
             return f"it runs version {hello.release}, and the coordinator {__version__}. Install the same on both."
         if hello.place is not None and hello.place >= self._count:
             return f"its --index is {hello.place}, and the run has {self._count} host(s), counted from 0."
-        if hello.has_observations != self._plan.scenario.observations.on_hosts:
+        if hello.has_observations != (self._plan.source is None):
             return "--observations and the scenario's observations.on_hosts go together: use both or neither."
         try:
             for name in hello.agents:
@@ -109,7 +110,7 @@ class RemoteHosts:
     async def _gather(self, watcher: Watcher) -> None:
         until_s, said = monotonic() + self._wait_s, ""
         while len(here := [host for host in self._newcomers if host.quiet_s < VACANT_S]) < self._count:
-            status = self._roll_call([self._hellos[host] for host in here])
+            status = self._who_has_joined([self._hellos[host] for host in here])
             if status != said:
                 self._tell(f"Listening on port {self._server.port}. {(said := status)}.")
             if watcher.interrupted:
@@ -120,7 +121,7 @@ class RemoteHosts:
         self._newcomers = {host: self._newcomers[host] for host in here}
         self._assign(here[: self._count])
 
-    def _roll_call(self, hellos: list[m.Hello]) -> str:
+    def _who_has_joined(self, hellos: list[m.Hello]) -> str:
         status = f"{len(hellos)} of {self._count} host(s) have joined"
         if not hellos:
             return status
@@ -136,7 +137,7 @@ class RemoteHosts:
     def _assign(self, hosts: list[HostConnection]) -> None:
         network = self._plan.network
         hosts.sort(
-            key=lambda line: (self._hellos[host].place is None, self._hellos[host].place, self._hellos[host].name)
+            key=lambda host: (self._hellos[host].place is None, self._hellos[host].place, self._hellos[host].name)
         )
         claims = [[network.index_of(name, "") for name in self._hellos[host].agents] for host in hosts]
         times_claimed = np.bincount([agent for claim in claims for agent in claim], minlength=network.size)
@@ -167,7 +168,11 @@ class RemoteHosts:
         self._seats[seat], host.agents, host.reconnected = host, set(share), False
         model = model_for_agents(plan.model, [plan.network.index_of(name, "") for name in share])
         code = {path.name: sha256(path.read_bytes()).hexdigest() for path in plan.code_files}
-        reading = plan.scenario.observations.model_dump(exclude_none=True, exclude={"truth", "changes", "file"})
+        reading = {
+            key: value
+            for key, value in plan.as_table()["observations"].items()
+            if key not in ("truth", "changes", "file")
+        }
         self._server.post(host, m.Welcome(share, plan.rounds, model, code, reading))
 
     def _vacancy_for(self, hello: m.Hello) -> int | None:

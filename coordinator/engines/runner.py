@@ -5,30 +5,21 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from time import monotonic
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from beliefwire.coordinator.engines.engine import Engine, find_engine
 from beliefwire.coordinator.engines.watcher import Watcher
-from beliefwire.coordinator.plan.building import Plan, make_plan
+from beliefwire.coordinator.plan.building import plan_replicate
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording import provenance
 from beliefwire.coordinator.recording.directory import Directory, Store, to_json
-from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import FLUSH_S, Recorder
 from beliefwire.coordinator.recording.summary import combine, describe_plan, summarise
 from beliefwire.coordinator.recording.verdict import verdict
-from beliefwire.protocol.errors import InputError, RunError, suggest
-
-ENGINES = ("processes", "simulated", "array")
-Engine = Callable[[Recorder, Watcher], Outcome]
-
-
-def find_engine(name: str) -> Engine:
-    if name not in ENGINES:
-        raise InputError(f"There is no engine {name!r}. {suggest(name, ENGINES)}")
-    return getattr(import_module(f"beliefwire.coordinator.engines.{name}"), f"run_{name}")
+from beliefwire.protocol.errors import InputError, RunError
 
 
 def execute(
@@ -37,42 +28,57 @@ def execute(
     store: Store,
     watcher: Watcher,
     began_s: float | None = None,
-    engine: Engine | None = None,
+    make_engine: Callable[[Recorder, Watcher], Engine] | None = None,
 ) -> tuple[dict[str, Any], BaseException | None]:
-    """The summary, and the exception behind a failure in this process. `began_s` is when the command started."""
-    began_s, engine = began_s or monotonic(), engine or find_engine(engine_name)
-    first, scenario = plan, plan.scenario
-    numbers = range(scenario.replicate, scenario.replicate + scenario.replicates)
-    replicates: list[dict[str, Any]] = []
+    """The summary, and the exception behind a failure. `began_s` is when the command started."""
+    began_s, make_engine = began_s or monotonic(), make_engine or find_engine(engine_name)
     directory = store if isinstance(store, Directory) else None
+    replicates: list[dict[str, Any]] = []
+    failures: list[Exception] = []
     startup_s, flushed_s = 0.0, monotonic()
-    with _stopping_gently(watcher), threadpool_limits(1):  # BLAS threads only get in the way of products this thin
+    with _stopping_gently(watcher), threadpool_limits(1):  # BLAS threads only get in the way of products this thin.
         if directory:
             provenance.write_scenario(plan, directory)
             directory.write_text("summary.json", to_json(describe_plan(plan, engine_name), indent=1))
-        for replicate in numbers:
-            plan = first if not replicates else make_plan(scenario, replicate, first)
-            recorder = Recorder(plan, store)
-            outcome = engine(recorder, watcher)
+        for replicate in plan.replicates:
+            with _noting(failures):
+                engine = make_engine(Recorder(plan_replicate(plan, replicate), store), watcher)
+            if failures:
+                break
+            with _noting(failures):
+                engine.run()
+            outcome, recorder = engine.outcome(), engine.recorder
+            failures += [RunError(outcome.failure)] * bool(outcome.failure)
             startup_s = startup_s or outcome.started_s - began_s
-            last = outcome.status in ("failed", "interrupted") or watcher.interrupted
-            try:
-                recorder.measure()
-                if last or replicate == numbers[-1] or monotonic() > flushed_s + FLUSH_S:
-                    recorder.flush()
+            with _noting(failures):
+                recorder.finish(outcome, str(failures[0]) if failures else "")
+                if monotonic() > flushed_s + FLUSH_S:
                     flushed_s = monotonic()
-            except RunError as error:
-                outcome.status, outcome.failure, last = "failed", outcome.failure or str(error), True
+                    store.flush()
+            outcome.status = "failed" if failures else outcome.status
             replicates.append(summarise(recorder, outcome, list_agents=bool(directory) and not replicates))
             watcher.progress(replicate, 1.0)
-            if last:
+            if failures or watcher.interrupted:
                 break
-        summary = combine(first, engine_name, replicates, startup_s)
+        with _noting(failures):
+            store.flush()
+        summary = combine(plan, engine_name, replicates, startup_s, str(failures[0]) if failures else None)
         summary["verdict"] = verdict(summary)
         if directory:
-            with suppress(*[RunError] * (summary["status"] == "failed")):  # the first failure is the one to tell
+            with suppress(*[RunError] * bool(failures)):  # The first failure is the one to tell.
                 _write_summary(directory, summary)
-    return summary, outcome.cause
+    return summary, (failures[0].__cause__ or failures[0]) if failures else None
+
+
+@contextmanager
+def _noting(failures: list[Exception]) -> Iterator[None]:
+    """The one path for whatever stops a run, on any engine: an agent's error, a full disk or a refused replicate."""
+    try:
+        yield
+    except (RunError, InputError) as error:
+        failures.append(error)
+    except OSError as error:
+        failures.append(RunError(f"{error.strerror}: {error.filename}" if error.filename else str(error)))
 
 
 def _write_summary(directory: Directory, summary: dict[str, Any]) -> None:

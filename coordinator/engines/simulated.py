@@ -1,191 +1,172 @@
 """The agents' and the coordinator's own cores on a virtual clock, in one process. A run repeats exactly."""
 
 from collections import deque
+from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import count
 from math import inf
 from time import monotonic
-from typing import Any
 
 from beliefwire.agent import plugins
-from beliefwire.agent.core import AgentCore, create_core
-from beliefwire.agent.process import checkpoints as checkpoint
-from beliefwire.coordinator.control.coordinator import Coordinator
-from beliefwire.coordinator.control.specs import AgentSpecs
+from beliefwire.agent.core.agent import Agent, Input, Timeout
+from beliefwire.agent.process import checkpoints
+from beliefwire.coordinator.control.coordinator import Coordinator, Stage
+from beliefwire.coordinator.control.launcher import Setup
+from beliefwire.coordinator.engines.capacity import Needs
+from beliefwire.coordinator.engines.engine import Engine
 from beliefwire.coordinator.engines.watcher import LOOK_S, Watcher
-from beliefwire.coordinator.recording.outcome import Outcome, collect, conclude
+from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.coordinator.recording.outcome import Outcome, outcome_of
 from beliefwire.coordinator.recording.recorder import Recorder
 from beliefwire.protocol import messages as m
+from beliefwire.protocol.errors import RunError
 
 LATENCY_S = 0.001  # of every link. Commands and reports take no time.
 STEPS_PER_LOOK = 2000
 
 
-def run_simulated(recorder: Recorder, watcher: Watcher) -> Outcome:
-    recorder.prepare()
-    simulation = Simulation(AgentSpecs(recorder.plan, run=0, on_real_clock=False))
-    core = simulation.coordinator
-    started_s = looked_s = monotonic()
-    while core.stage != "over" and not watcher.interrupted:
-        simulation.advance(STEPS_PER_LOOK)
-        if monotonic() > looked_s + LOOK_S:
-            looked_s = monotonic()
-            collect(core, recorder)
-            watcher.look(core, recorder)
-    outcome = conclude(core, recorder, started_s, monotonic() - started_s)
-    outcome.timing["simulated_s"], outcome.cause = core.now_s, simulation.error
-    return outcome
+class Simulated(Engine):
+    def __init__(self, recorder: Recorder, watcher: Watcher) -> None:
+        super().__init__(recorder, watcher)
+        self._simulation, self._started_s = Simulation(self.plan, Setup()), monotonic()
+
+    @staticmethod
+    def needs(plan: Plan) -> Needs:
+        agents, arcs = plan.network.size, len(plan.network.speakers)
+        return Needs(60_000 * agents + 1000 * arcs + 8 * plan.belief.size * (20 * agents + 3 * arcs))
+
+    def run(self) -> None:
+        self.recorder.prepare()
+        core, self._started_s = self._simulation.coordinator, monotonic()
+        looked_s = self._started_s
+        self._simulation.launch()
+        while core.stage is not Stage.OVER and not self.watcher.interrupted:
+            self._simulation.advance(STEPS_PER_LOOK)
+            if monotonic() > looked_s + LOOK_S:
+                looked_s = monotonic()
+                self.recorder.collect(core)
+                self.watcher.look(core, self.recorder)
+
+    def outcome(self) -> Outcome:
+        outcome = outcome_of(self._simulation.coordinator, self._started_s, monotonic() - self._started_s)
+        outcome.timing["simulated_s"] = self._simulation.coordinator.agents.now_s
+        return outcome
+
+
+ENGINE = Simulated
 
 
 class Simulation:
     """Plays the hosts and the network."""
 
-    def __init__(self, specs: AgentSpecs) -> None:
-        self.coordinator = Coordinator(specs, locate=lambda *_: "")
+    def __init__(self, plan: Plan, setup: Setup) -> None:
+        self.coordinator = Coordinator(plan, setup, locate=lambda *_: "")
         self.now_s = 0.0
-        self.error: Exception | None = None
-        self.awake: dict[str, AgentCore] = {}
-        self._frozen: dict[str, tuple[AgentCore, list[Any]]] = {}  # with what has arrived meanwhile
+        self.awake: dict[str, Agent] = {}
+        self._paused: dict[str, tuple[Agent, list[Input]]] = {}  # with what has arrived meanwhile
         self._checkpoints: dict[str, bytes] = {}
-        self._in_flight: deque[tuple[float, tuple[str, ...], m.Frame]] = deque()  # in order, as latency is constant
-        self._timers: list[tuple[float, int, AgentCore]] = []
-        self._armed: dict[AgentCore, float] = {}
+        self._in_flight: deque[tuple[float, Sequence[str], Input]] = deque()  # in order, as latency is constant
+        self._timers: list[tuple[float, int, Agent]] = []
+        self._armed_s: dict[Agent, float] = {}  # each awake agent's entry among the timers that counts
         self._order = count()
         self._notices: deque[m.Notice] = deque()
-        self._running: AgentCore | None = None  # to blame if something raises
+
+    def launch(self) -> None:
         self.coordinator.launch(0.0)
         self._mediate()
 
     def advance(self, steps: int) -> None:
-        coordinator, in_flight, timers, awake, armed = (
-            self.coordinator,
-            self._in_flight,
-            self._timers,
-            self.awake,
-            self._armed,
-        )
-        coordinator_s = coordinator.deadline
-        try:
-            for _ in range(steps):
-                timer_s = timers[0][0] if timers else inf
-                if in_flight and in_flight[0][0] <= timer_s and in_flight[0][0] <= coordinator_s:
-                    self.now_s, names, frame = in_flight.popleft()
-                    for name in names:
-                        if (agent := awake.get(name)) is not None:
-                            self._running = agent
-                            agent.receive(frame, self.now_s)
-                            if agent.outbox or agent.notices or agent.deadline < armed[agent]:
-                                self._act(agent)
-                        elif name in self._frozen:
-                            self._frozen[name][1].append(frame)
-                    if not self._notices:
-                        continue
-                elif timer_s <= coordinator_s:
-                    self._fire(heappop(timers)[2], timer_s)
-                    if not self._notices:
-                        continue
-                else:
-                    self._running, self.now_s = None, max(self.now_s, coordinator_s)
-                    coordinator.on_timer(self.now_s)
+        coordinator, in_flight, timers = self.coordinator, self._in_flight, self._timers
+        coordinator_s = coordinator.deadline_s
+        for _ in range(steps):
+            timer_s = timers[0][0] if timers else inf
+            if in_flight and in_flight[0][0] <= timer_s and in_flight[0][0] <= coordinator_s:
+                self.now_s, names, message = in_flight.popleft()
+                for name in names:
+                    self._deliver(name, message)
+            elif timer_s <= coordinator_s:
+                self._fire(heappop(timers)[2], timer_s)
+            else:
+                self.now_s = max(self.now_s, coordinator_s)
+                coordinator.on_timer(self.now_s)
+                coordinator_s = -inf
+            if self._notices or coordinator_s < 0:
                 self._mediate()
-                if coordinator.stage == "over":
+                if coordinator.stage is Stage.OVER:
                     return
-                coordinator_s = coordinator.deadline
+                coordinator_s = coordinator.deadline_s
+
+    def _deliver(self, name: str, message: Input) -> None:
+        if (agent := self.awake.get(name)) is None:
+            if name in self._paused:
+                self._paused[name][1].append(message)
+            return
+        try:
+            if effects := agent.step(message, self.now_s):
+                if effects.checkpoint:
+                    self._checkpoints[name] = checkpoints.dump(effects.checkpoint)
+                for names, sent in effects.sends:
+                    self._in_flight.append((self.now_s + LATENCY_S, names, sent))
+                self._notices += effects.notices
         except Exception as error:
-            self._blame(error)
+            raise RunError(f"agent {name!r} failed {agent.blame(error).reason}") from error
+        if agent.deadline_s < self._armed_s[agent]:
+            self._arm(agent)
 
-    def _blame(self, error: Exception) -> None:
-        if self._running is None:
-            raise error
-        self.error = error
-        self.coordinator.notice(self._running.blame(error), self.now_s)
+    def _arm(self, agent: Agent) -> None:
+        self._armed_s[agent] = agent.deadline_s
+        heappush(self._timers, (agent.deadline_s, next(self._order), agent))
 
-    def _fire(self, agent: AgentCore, timer_s: float) -> None:
-        if self._armed.get(agent) == timer_s:
-            self._armed[agent], self._running, self.now_s = inf, agent, max(self.now_s, timer_s)
-            if agent.deadline <= self.now_s:
-                agent.on_timer(self.now_s)
-            self._act(agent)
-
-    def _act(self, agent: AgentCore) -> None:
-        for names, frame in agent.outbox:
-            self._in_flight.append((self.now_s + LATENCY_S, names, frame))
-        agent.outbox.clear()
-        if agent.notices:
-            self._notices.extend(agent.notices)
-            agent.notices.clear()
-        if agent.deadline < self._armed[agent]:
-            self._armed[agent] = agent.deadline
-            heappush(self._timers, (agent.deadline, next(self._order), agent))
+    def _fire(self, agent: Agent, timer_s: float) -> None:
+        if self._armed_s.get(agent) != timer_s:
+            return
+        self._armed_s[agent], self.now_s = inf, max(self.now_s, timer_s)
+        if agent.deadline_s <= self.now_s:
+            self._deliver(agent.spec.agent, Timeout())
+        else:
+            self._arm(agent)
 
     def _mediate(self) -> None:
         """Carry notices up and commands down until both sides are quiet."""
         coordinator = self.coordinator
-        while (self._notices or coordinator.commands) and coordinator.stage != "over":
-            commands, coordinator.commands = coordinator.commands, []
+        while (commands := coordinator.take_commands()) or (self._notices and coordinator.stage is not Stage.OVER):
+            while coordinator.stage is Stage.CLOSING and self._in_flight:  # The final counts include these.
+                self.now_s, names, message = self._in_flight.popleft()
+                for name in names:
+                    self._deliver(name, message)
             for command in commands:
-                try:
-                    self._obey(command)
-                except Exception as error:
-                    self._blame(error)
-            self._running = None
+                self._obey(command)
             if self._notices:
                 coordinator.notice(self._notices.popleft(), self.now_s)
 
     def _obey(self, command: m.Command) -> None:
-        name = command.agent
-        if isinstance(command, m.Spawn):
-            self._spawn(command)
+        if isinstance(command, m.Launch):
+            self._launch(command.spec)
         elif isinstance(command, m.Signal):
-            self._signal(name, command.name)
-        elif name in self._frozen:
-            self._frozen[name][1].append(command)
-        elif agent := self.awake.get(name):
-            self._running = agent
-            if isinstance(command, m.Finish) and agent.phase == "stopped":
-                self._land()
-            agent.command(command, self.now_s)
-            if isinstance(command, m.Connect):
-                agent.notices.append(m.Linked(name, agent.spec.incarnation))
-            self._act(agent)
+            self._signal(command.agent, command.name)
+        else:
+            self._deliver(command.agent, command)
+            if isinstance(command, m.Connect) and self.coordinator.stage is Stage.LINKING:
+                self._notices.append(m.Linked(command.agent, 0))
 
-    def _land(self) -> None:
-        """Deliver what is still on its way, so that every message is accounted for."""
-        while self._in_flight:
-            arrival_s, names, frame = self._in_flight.popleft()
-            for name in names:
-                if name in self.awake:
-                    self.awake[name].receive(frame, arrival_s)
-
-    def _spawn(self, spec: m.Spawn) -> None:
+    def _launch(self, spec: m.Spawn) -> None:
         saved = self._checkpoints.get(spec.agent) if spec.restart else None
         try:
-            agent = create_core(spec, checkpoint.load(saved) if saved else None)
+            agent = self.awake[spec.agent] = Agent(spec, checkpoints.load(saved) if saved else None)
         except Exception as error:
-            self.error = error
-            self._notices.append(
-                m.Failed(spec.agent, spec.incarnation, f"before its first round: {plugins.explain(error)}")
-            )
-            return
-        self.awake[spec.agent], self._armed[agent] = agent, inf
+            raise RunError(f"agent {spec.agent!r} failed before its first round: {plugins.explain(error)}") from error
+        self._armed_s[agent] = inf
         self._notices.append(m.Listening(spec.agent, spec.incarnation, 0, "", 0))
-        agent.prefetch()
-        self._act(agent)
+        self._deliver(spec.agent, Timeout())
 
     def _signal(self, name: str, signal: str) -> None:
-        agent, held = self._frozen.pop(name) if name in self._frozen else (self.awake.pop(name), [])
-        self._running = agent
-        del self._armed[agent]
-        if signal == "SIGKILL":
-            if agent.spec.checkpoints != "never":  # events are atomic here, so this is what it last saved
-                self._checkpoints[name] = checkpoint.dump(agent.checkpoint())
-            self._notices.append(m.Exited(name, agent.spec.incarnation, -9))
-        elif signal == "SIGSTOP":
-            self._frozen[name], self._armed[agent] = (agent, held), -inf
+        agent, arrived = self._paused.pop(name) if name in self._paused else (self.awake.pop(name), [])
+        self._armed_s.pop(agent, None)
+        if signal == "SIGSTOP":
+            self._paused[name] = agent, arrived
+        elif signal == "SIGCONT":
+            self.awake[name], self._armed_s[agent] = agent, inf
+            for message in (*arrived, Timeout(was_paused=True)):
+                self._deliver(name, message)
         else:
-            self.awake[name], self._armed[agent] = agent, inf
-            for item in held:
-                agent.receive(item, self.now_s) if isinstance(item, m.Frame) else self._obey(item)
-            if agent.deadline <= self.now_s:
-                agent.on_timer(self.now_s, was_paused=True)
-            self._act(agent)
+            self._notices.append(m.Exited(name, agent.spec.incarnation, -9))

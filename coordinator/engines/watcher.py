@@ -1,10 +1,9 @@
 """Whoever follows a run from outside: a progress bar, the dashboard, or nobody."""
 
-from typing import TYPE_CHECKING
+from statistics import fmean
 
-if TYPE_CHECKING:
-    from beliefwire.coordinator.control.coordinator import Coordinator
-    from beliefwire.coordinator.recording.recorder import Recorder
+from beliefwire.coordinator.control.coordinator import Coordinator
+from beliefwire.coordinator.recording.recorder import Recorder
 
 LOOK_S = 0.1  # engines call their watcher about this often
 
@@ -19,7 +18,5 @@ class Watcher:
     def progress(self, replicate: int, share: float) -> None:
         """This share of a replicate's rounds is done."""
 
-    def look(self, core: "Coordinator", recorder: "Recorder") -> None:
-        self.progress(
-            core.plan.seed.replicate, sum(m.rounds for m in core.roster) / (len(core.roster) * core.plan.rounds)
-        )
+    def look(self, core: Coordinator, recorder: Recorder) -> None:
+        self.progress(core.plan.seed.replicate, fmean(agent.rounds for agent in core.agents.all) / core.plan.rounds)

@@ -1,8 +1,9 @@
 """From a [[faults]] entry to what each agent, the coordinator and the observations must do about it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 import numpy as np
 
@@ -15,35 +16,19 @@ from beliefwire.coordinator.scenario import faults as schema
 from beliefwire.coordinator.scenario import limits
 from beliefwire.coordinator.scenario.seed import Seed
 from beliefwire.coordinator.sources.source import Bias
+from beliefwire.protocol import faults
 from beliefwire.protocol.errors import InputError
-from beliefwire.protocol.messages import Fault, Window
+from beliefwire.protocol.faults import AgentFault, Outage, Window
 from beliefwire.protocol.times import seconds
 
-_LINK_KEYS = {
-    "loss": ("rate", "burst"),
-    "duplicate": ("rate",),
-    "delay": ("mean", "jitter"),
-    "bandwidth": ("bytes_per_s",),
-}
 
+class PlannedFault(NamedTuple):
+    """What one entry comes down to."""
 
-class Outage(NamedTuple):
-    """One agent's absence, which the coordinator brings about."""
-
-    fault: int
-    kind: str  # crash, pause or join
-    agent: int
-    window: Window
-    restart: str
-
-
-@dataclass
-class Effects:
-    """What one fault comes down to."""
-
-    parts: dict[int, Fault] = field(default_factory=dict)  # by agent
-    outages: list[Outage] = field(default_factory=list)
-    biases: list[Bias] = field(default_factory=list)
+    kind: str
+    parts: Mapping[int, AgentFault]  # by agent
+    outages: Sequence[Outage]
+    biases: Sequence[Bias]
 
 
 @dataclass
@@ -53,71 +38,98 @@ class FaultResolver:
     seed: Seed
     rounds: int
     ticks_s: Array
+    free: bool
 
-    def resolve(self, number: int, fault: schema.Fault) -> Effects:
-        window = _window(fault)
-        effects = self._resolve(number, fault, window)
-        if window.at_round > self.rounds and isinstance(fault, schema.Join):
-            raise InputError(f"faults.{number}.at: the run ends with round {self.rounds:,}, before anyone would join.")
-        return effects if window.at_round <= self.rounds else Effects()  # or it would begin while agents relay
-
-    def _resolve(self, number: int, fault: schema.Fault, window: Window) -> Effects:
-        key = f"faults.{number}"
-        agents = chosen(fault, key, self.network, self.seed)
-        if isinstance(fault, schema.LinkFault):
-            return self._on_links(number, fault, window, agents)
-        if isinstance(fault, schema.Churn):
-            return self._churn(number, fault, window, np.arange(self.network.size) if agents is None else agents)
-        if agents is None:
+    def resolve(self, number: int, fault: schema.AnyKind) -> PlannedFault:
+        key, window = f"faults.{number}", _window(fault)
+        picked = chosen(fault, key, self.network, self.seed)
+        if picked is None and not isinstance(fault, schema.LinkFault | schema.Churn):
             raise InputError(f"{key}: say whom the {fault.kind} affects, with `agents`, `where` or `count`.")
-        if isinstance(fault, schema.Partition):
-            return self._partition(number, window, agents)
-        if isinstance(fault, schema.Biased):
-            return Effects(biases=[self._bias(key, fault, window, agents)])
-        if isinstance(fault, schema.Stubborn | schema.Lying):
-            beliefs = self._false_beliefs(key, fault, agents)
-            return Effects(
-                {a: Fault(number, fault.kind, window, {}, b) for a, b in zip(agents.tolist(), beliefs, strict=True)}
-            )
-        return Effects(
-            outages=[outage for agent in agents.tolist() for outage in _outages(number, fault, window, agent)]
-        )
+        agents = np.arange(self.network.size) if picked is None else picked
+        common: dict[str, Any] = {"number": number, "window": window}
+        parts: Mapping[int, AgentFault] = {}
+        outages: list[Outage] = []
+        biases = []
+        match fault:
+            case schema.Loss():
+                links = self._links(key, fault, agents, ("rate", "burst"), high=1)
+                parts = {
+                    agent: faults.Loss(
+                        own, self._planned(window, [name for name in own if own[name][0] == 1]), **common
+                    )
+                    for agent, own in links.items()
+                }
+            case schema.Duplicate():
+                links = self._links(key, fault, agents, ("rate",), high=1)
+                parts = {agent: faults.Duplicate(own, **common) for agent, own in links.items()}
+            case schema.Delay():
+                links = self._links(key, fault, agents, ("mean", "jitter"), are_times=True)
+                parts = {agent: faults.Delay(own, **common) for agent, own in links.items()}
+            case schema.Bandwidth():
+                links = self._links(key, fault, agents, ("bytes_per_s",), low=1e-3)
+                parts = {agent: faults.Bandwidth(own, **common) for agent, own in links.items()}
+            case schema.Partition():
+                across = self._links_across(agents).items()
+                parts = {agent: faults.Partition(own, self._planned(window, own), **common) for agent, own in across}
+            case schema.Stubborn() | schema.Lying():
+                kind = faults.Lying if isinstance(fault, schema.Lying) else faults.Stubborn
+                claims = zip(agents.tolist(), self._false_beliefs(key, fault, agents), strict=True)
+                parts = {agent: kind(claim, **common) for agent, claim in claims}
+            case schema.Crash():
+                if fault.restart and not window.ends:
+                    raise InputError(f"{key}: `restart` needs a `duration`. Without one the agent stays down.")
+                outages = [faults.Crash(agent, fault.restart or "checkpoint", **common) for agent in agents.tolist()]
+            case schema.Pause():
+                outages = [faults.Pause(agent, **common) for agent in agents.tolist()]
+            case schema.Churn():
+                outages = self._churn(number, fault, window, agents)
+            case schema.Join():
+                outages = self._joins(number, window, agents)
+            case schema.Biased():
+                biases = [self._bias(key, fault, window, agents)]
+            case _:
+                assert_never(fault)
+        if window.at_round > self.rounds:  # It would otherwise begin while free-running agents relay.
+            return PlannedFault(fault.kind, {}, [], [])
+        return PlannedFault(fault.kind, parts, [o for o in outages if o.window.at_round <= self.rounds], biases)
 
-    def _on_links(self, number: int, fault: schema.LinkFault, window: Window, agents: Indices | None) -> Effects:
-        network, key = self.network, f"faults.{number}"
+    def _planned(self, window: Window, cut: Any) -> frozenset[str]:
+        return frozenset(cut if window.is_in_rounds and not self.free else ())
+
+    def _links(
+        self,
+        key: str,
+        fault: schema.LinkFault,
+        agents: Indices,
+        names: tuple[str, ...],
+        low: float = 0,
+        high: float = 1e15,
+        are_times: bool = False,
+    ) -> dict[int, dict[str, list[float]]]:
+        """The values of the fault's keys `names`, by speaker and listener. The first must be from `low` to `high`."""
+        network = self.network
         arcs = np.arange(len(network.speakers)) if fault.links is None else self._listed_arcs(key, fault)
-        if agents is not None:
-            arcs = arcs[np.isin(network.speakers[arcs], agents) | np.isin(network.listeners[arcs], agents)]
+        arcs = arcs[np.isin(network.speakers[arcs], agents) | np.isin(network.listeners[arcs], agents)]
         if not len(arcs):
-            return Effects()
-        attributes = {name: values[arcs] for name, values in network.arc_attributes.items()}
-        values = []
-        for name in _LINK_KEYS[fault.kind]:
-            rows = spread(
-                getattr(fault, name),
-                f"{key}.{name}",
-                ArcNames(network, arcs),
-                attributes,
-                self.seed,
-                fault.kind == "delay",
-            )
-            values.append(single(rows, f"{key}.{name}"))
-        low, high = (0, 1) if "rate" in _LINK_KEYS[fault.kind] else (1e-3 if fault.kind == "bandwidth" else 0, 1e15)
+            return {}
+        owners = ArcNames(network, arcs), {name: values[arcs] for name, values in network.arc_attributes.items()}
+        values = [
+            single(spread(getattr(fault, name), f"{key}.{name}", *owners, self.seed, are_times), f"{key}.{name}")
+            for name in names
+        ]
         if not (valid := (values[0] >= low) & (values[0] <= high)).all():
-            raise InputError(
-                f"{key}.{_LINK_KEYS[fault.kind][0]}: {values[0][valid.argmin()]:g} is not from {low:g} to {high:g}."
-            )
+            raise InputError(f"{key}.{names[0]}: {values[0][valid.argmin()]:g} is not from {low:g} to {high:g}.")
         everywhere = fault.links is None and all(len(column) == 1 for column in values)
         table = np.column_stack([np.broadcast_to(column, len(arcs)) for column in values]).tolist()
         links: dict[int, dict[str, list[float]]] = {}
         for speaker, listener, row in zip(
             network.speakers[arcs].tolist(), network.listeners[arcs].tolist(), table, strict=True
         ):
-            if row[0] or fault.kind == "delay":
+            if row[0] or are_times:
                 links.setdefault(speaker, {})[network.names[listener]] = row
-                if everywhere:  # on a directed graph, the acknowledgements' way back as well
+                if everywhere:  # On a directed graph, the acknowledgements' way back has the fault as well.
                     links.setdefault(listener, {})[network.names[speaker]] = row
-        return Effects({agent: Fault(number, fault.kind, window, own) for agent, own in links.items()})
+        return links
 
     def _listed_arcs(self, key: str, fault: schema.LinkFault) -> Indices:
         arcs: dict[int, None] = {}
@@ -130,26 +142,38 @@ class FaultResolver:
             arcs.update(dict.fromkeys(found))
         return np.array(list(arcs), dtype=np.intp)
 
-    def _partition(self, number: int, window: Window, agents: Indices) -> Effects:
-        inside, parts = set(agents.tolist()), {}
+    def _links_across(self, agents: Indices) -> dict[int, dict[str, list[float]]]:
+        inside, names, links = set(agents.tolist()), self.network.names, {}
         for agent, neighbours in enumerate(self.network.neighbours):
-            across = [self.network.names[other] for other in neighbours if (other in inside) != (agent in inside)]
-            if across:
-                parts[agent] = Fault(number, "partition", window, {name: [] for name in across})
-        return Effects(parts)
+            if across := [other for other in neighbours if (other in inside) != (agent in inside)]:
+                links[agent] = {names[other]: list[float]() for other in across}
+        return links
 
-    def _churn(self, number: int, fault: schema.Churn, window: Window, agents: Indices) -> Effects:
+    def _churn(self, number: int, fault: schema.Churn, window: Window, agents: Indices) -> list[Outage]:
         first, end = self._in_rounds(f"faults.{number}", window)
-        span, rng = max(0, end - first), self.seed.generator("churn", number)
+        span, rng, downtime_s = max(0, end - first), self.seed.generator("churn", number), seconds(fault.downtime)
         limits.within(fault.rate * span * len(agents), limits.OUTAGES, f"faults.{number}: the number of crashes")
-        down = Window(seconds=seconds(fault.downtime))
-        return Effects(
-            outages=[
-                Outage(number, "crash", agent, down._replace(at_round=first + offset), fault.restart)
-                for agent in agents.tolist()
-                for offset in np.sort(rng.choice(span, rng.binomial(span, fault.rate), replace=False)).tolist()
-            ]
+        return [
+            faults.Crash(agent, fault.restart, number=number, window=Window(first + offset, seconds=downtime_s))
+            for agent in agents.tolist()
+            for offset in np.sort(rng.choice(span, rng.binomial(span, fault.rate), replace=False)).tolist()
+        ]
+
+    def _joins(self, number: int, window: Window, agents: Indices) -> list[Outage]:
+        """A join with a duration is followed by a crash for good."""
+        if window.at_round > self.rounds:
+            raise InputError(f"faults.{number}.at: the run ends with round {self.rounds:,}, before anyone would join.")
+        if window.seconds is not None and window.at_round == 1:
+            window = window._replace(at_round=0)
+        if window.ends and (window.rounds is None) == bool(window.at_round):
+            raise InputError(f"faults.{number}: give a join's `at` and `duration` both in rounds, or both as times.")
+        kinds: list[tuple[type[Outage], Window]] = [(faults.Join, Window(*window[:2]))] * (
+            window[:2] > (1, 0) or window.at_s > 0
         )
+        kinds += [
+            (faults.Crash, Window(window.at_round + (window.rounds or 0), window.at_s + (window.seconds or 0)))
+        ] * window.ends
+        return [kind(agent, number=number, window=own) for agent in agents.tolist() for kind, own in kinds]
 
     def _bias(self, key: str, fault: schema.Biased, window: Window, agents: Indices) -> Bias:
         if (fault.offset is None) == (fault.truth is None):
@@ -185,24 +209,8 @@ class FaultResolver:
 
 
 def _window(fault: schema.Fault) -> Window:
-    window = Window(at_s=seconds(fault.at)) if isinstance(fault.at, str) else Window(at_round=fault.at)
+    at_s = seconds(fault.at) if isinstance(fault.at, str) else 0.0
+    window = Window(0, at_s) if at_s else Window(max(1, fault.at) if isinstance(fault.at, int) else 1)
     if isinstance(fault.duration, str):
         return window._replace(seconds=seconds(fault.duration))
     return window._replace(rounds=fault.duration)
-
-
-def _outages(number: int, fault: schema.Fault, window: Window, agent: int) -> list[Outage]:
-    if not isinstance(fault, schema.Join):
-        restart = getattr(fault, "restart", None)
-        if restart and fault.duration is None:
-            raise InputError(f"faults.{number}: `restart` needs a `duration`. Without one the agent stays down.")
-        start = window if window.at_s else window._replace(at_round=max(1, window.at_round))
-        return [Outage(number, fault.kind, agent, start, restart or "checkpoint")]
-    outages = [Outage(number, "join", agent, Window(*window[:2]), "")] if window.at_s or window.at_round > 1 else []
-    if window.rounds is not None and not window.at_s:
-        outages.append(Outage(number, "crash", agent, Window(at_round=max(1, window.at_round) + window.rounds), ""))
-    elif window.seconds is not None and not window.at_round:
-        outages.append(Outage(number, "crash", agent, Window(at_s=window.at_s + window.seconds), ""))
-    elif fault.duration is not None:
-        raise InputError(f"faults.{number}: give a join's `at` and `duration` both in rounds, or both as times.")
-    return outages

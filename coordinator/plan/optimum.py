@@ -7,8 +7,8 @@ import numpy as np
 from beliefwire.agent.arrays import Array, Mask
 from beliefwire.agent.beliefs import Family, Finite
 from beliefwire.coordinator.inputs.network import Network
-from beliefwire.coordinator.plan.building import Plan
 from beliefwire.coordinator.plan.influence import perron
+from beliefwire.coordinator.plan.plan import Plan
 
 
 class Optimum(NamedTuple):
@@ -20,7 +20,7 @@ class Optimum(NamedTuple):
 
 def influence(plan: Plan, working: Mask | None = None) -> Array:
     """The share that each agent's evidence has in the long run, if only the `working` arcs carry beliefs."""
-    network, uptime = plan.network, plan.scenario.graph.uptime
+    network, uptime = plan.network, plan.uptime
     if plan.rule.weighs_equally or (working is None and "metropolis" in network.scheme):
         return np.full(network.size, 1 / network.size)
     weights, heard = network.weights, network.in_degrees[network.listeners]

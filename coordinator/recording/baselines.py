@@ -3,24 +3,30 @@
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
-from beliefwire.coordinator.plan.building import Plan
-from beliefwire.coordinator.sources.source import Source
+from beliefwire.agent.learner import Learner
+from beliefwire.agent.rules import Heard
+from beliefwire.agent.rules.averaging import Alone
+from beliefwire.coordinator.plan.plan import Plan
 
 CHUNK_VALUES = 1 << 19
 
 
 class Baselines:
-    def __init__(self, plan: Plan, source: Source) -> None:
-        self._plan, self._source = plan, source
-        self._round = 0
-        self._sums = np.zeros((plan.network.size, plan.belief.likelihood.size))
+    def __init__(self, plan: Plan) -> None:
+        self._round, self._nothing = 0, Heard.nothing()
+        self._alone = Learner(plan.belief, np.broadcast_to(plan.prior, (plan.network.size, plan.belief.size)), Alone)
+        self._central = Learner(plan.belief, plan.prior.mean(axis=0, keepdims=True), Alone)
 
-    def at(self, rounds: Indices) -> tuple[Array, Array]:
+    def at(self, plan: Plan, rounds: Indices) -> tuple[Array, Array]:
         """Beliefs alone (rounds, agents, x) and centralised (rounds, 1, x), for rounds that never go back."""
-        belief, prior = self._plan.belief, self._plan.prior
-        sums = np.empty((len(rounds), *self._sums.shape))
-        for row, round_ in enumerate(rounds.tolist()):
-            for block in self._source.between(self._round + 1, round_, CHUNK_VALUES // self._sums.size):
-                self._sums += belief.statistics(block.values).sum(axis=0)
-            self._round, sums[row] = round_, self._sums
-        return prior + belief.lift(sums), prior.mean(axis=0) + belief.lift(sums.sum(axis=1, keepdims=True))
+        assert plan.source
+        alone, central = [], []
+        for round_ in rounds.tolist():
+            for block in plan.source.between(self._round + 1, round_, CHUNK_VALUES // self._alone.belief.size):
+                evidence = self._alone.total_evidence(block)
+                self._alone.update(evidence, self._nothing)
+                self._central.update(evidence.sum(axis=0, keepdims=True), self._nothing)
+            self._round = round_
+            alone.append(self._alone.belief)
+            central.append(self._central.belief)
+        return np.array(alone), np.array(central)

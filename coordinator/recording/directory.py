@@ -116,16 +116,16 @@ def replacing(path: Path) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
 
 
-def plain(value: Any) -> Any:
+def as_json_value(value: Any) -> Any:
     """As strict JSON can hold it: null for NaN, and the largest float for infinity."""
     if isinstance(value, float):
         return None if math.isnan(value) else max(-sys.float_info.max, min(float(value), sys.float_info.max))
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: as_json_value(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if value.dtype.kind != "f" or np.isfinite(value).all() else plain(value.tolist())
-    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+        return value.tolist() if value.dtype.kind != "f" or np.isfinite(value).all() else as_json_value(value.tolist())
+    return [as_json_value(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(plain(value), indent=indent, ensure_ascii=False, allow_nan=False)
+    return json.dumps(as_json_value(value), indent=indent, ensure_ascii=False, allow_nan=False)

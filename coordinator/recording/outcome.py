@@ -1,64 +1,58 @@
-"""How one replicate ended, as any engine reports it."""
+"""Where one replicate stood when it ended, as any engine reports it."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from beliefwire.agent.arrays import Array
-from beliefwire.coordinator.control.coordinator import Coordinator
+from beliefwire.coordinator.control.agents import GONE, State
+from beliefwire.coordinator.control.coordinator import Coordinator, Stage
 from beliefwire.coordinator.control.snapshots import Rows
-from beliefwire.coordinator.recording.recorder import Recorder
+from beliefwire.protocol.events import Event
+from beliefwire.protocol.messages import Counts
 
 
 @dataclass
 class Outcome:
-    status: str
+    status: str  # finished, degraded or interrupted; the runner turns it into failed
     beliefs: Array  # the last that each agent reported, or NaN
     agents: dict[str, Any]  # a list or an array for each key of the summary's agents
     started_s: float  # on the monotonic clock
     run_s: float
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: list[Counts]  # of every process
     timing: dict[str, float] = field(default_factory=dict)
+    rows: list[Rows | None] = field(default_factory=list)  # These and the events have yet to be recorded.
+    events: list[Event] = field(default_factory=list)
     failure: str = ""
-    cause: BaseException | None = None
 
 
-def collect(core: Coordinator, recorder: Recorder) -> None:
-    """Pass on what the core has gathered so far."""
-    events, core.events = core.events, []
-    recorder.log(events)
-    recorder.add(core.take_rows())
-
-
-def conclude(core: Coordinator, recorder: Recorder, started_s: float, run_s: float) -> Outcome:
-    plan, roster = core.plan, core.roster
-    complete = core.stage == "over" and not core.failure
-    ending = "finished" if complete else "failed" if core.failure else "interrupted"
-    states = [member.state if member.state in ("crashed", "lost") else ending for member in roster]
-    failure = core.failure or ("every agent was lost" if "lost" in states and ending not in states else "")
-    degraded = core.degraded or "lost" in states
-    status = "failed" if failure else "degraded" if complete and degraded else ending
+def outcome_of(core: Coordinator, started_s: float, run_s: float) -> Outcome:
+    plan, agents, is_complete = core.plan, core.agents.all, core.stage is Stage.OVER
+    states = [str(agent.state) if agent.state in GONE else "finished" if is_complete else "stopped" for agent in agents]
     nothing = np.full(plan.belief.size, np.nan)
-    beliefs = np.array([np.frombuffer(member.report.belief) if member.report else nothing for member in roster])
-    collect(core, recorder)
-    if complete:
-        final = np.hstack([beliefs, core.last_psi()]) if plan.scenario.record.psi else beliefs.copy()
+    beliefs = np.array([np.frombuffer(agent.report.belief) if agent.report else nothing for agent in agents])
+    rows = [core.take_rows()]
+    if is_complete:
+        final = np.hstack([beliefs, core.snapshots.last_psi()]) if plan.recording.schedule.psi else beliefs.copy()
         final[np.array(states) != "finished"] = np.nan
-        recorder.add(Rows(np.array([plan.rounds]), np.array([core.ended_s - core.epoch_s]), final[None]))
-    counts = Counter[str]()
-    for member in roster:
-        counts.update(member.totals())
-    latest_s = max((c.get("latest_s", 0.0) for member in roster for c in member.counts.values()), default=0.0)
-    agents = {
-        "state": [state if state in ("finished", "crashed", "lost") else "stopped" for state in states],
-        "pid": [member.pid or None for member in roster],
-        "restarts": [member.restarts for member in roster],
-        "rounds": [member.rounds for member in roster],
-        "observations": [member.report.observations if member.report else 0 for member in roster],
-        "observations_lost": [member.report.observations_lost if member.report else 0 for member in roster],
-        **{key: [int(member.totals()[key]) for member in roster] for key in ("sent", "delivered")},
+        rows.append(Rows(np.array([plan.rounds]), np.array([core.ended_s - core.epoch_s]), final[None]))
+    facts = {
+        "state": states,
+        "pid": [agent.pid or None for agent in agents],
+        "restarts": [agent.restarts for agent in agents],
+        "rounds": [agent.rounds for agent in agents],
+        **{key: [getattr(agent.report, key, 0) for agent in agents] for key in ("observations", "observations_lost")},
+        **{
+            key: [sum(getattr(c, key) for c in agent.counts.values()) for agent in agents]
+            for key in ("sent", "delivered")
+        },
     }
-    timing = {"timer_lateness_mean_s": counts["late_s"] / max(1, counts["timers"]), "timer_lateness_max_s": latest_s}
-    return Outcome(status, beliefs, agents, started_s, run_s, counts, timing, failure)
+    counts = [each for agent in agents for each in agent.counts.values()]
+    timing = {
+        "timer_lateness_mean_s": sum(c.lateness_s for c in counts) / max(1, sum(c.timers for c in counts)),
+        "timer_lateness_max_s": max((c.worst_lateness_s for c in counts), default=0.0),
+    }
+    status = "interrupted" if not is_complete else "degraded" if core.degraded or State.LOST in states else "finished"
+    failure = "every agent was lost" if is_complete and State.LOST in states and "finished" not in states else ""
+    return Outcome(status, beliefs, facts, started_s, run_s, counts, timing, rows, core.agents.events, failure)

@@ -6,24 +6,14 @@ import numpy as np
 import tomli_w
 
 from beliefwire.coordinator.inputs.values import as_text, is_missing
-from beliefwire.coordinator.plan.building import Plan
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory, replacing
-from beliefwire.coordinator.recording.metrics import community_labels
 from beliefwire.coordinator.scenario.bundle import DATA_KEYS
-
-
-def resolved_table(plan: Plan) -> dict[str, Any]:
-    """The scenario with the defaults filled in, so that it means the same whatever later defaults are."""
-    table = plan.scenario.as_table()
-    table["rounds"] = plan.rounds
-    table["graph"]["weights"] = plan.network.scheme
-    table["rule"] = {"name": plan.rule_name, **plan.rule_options}
-    return table
 
 
 def write_scenario(plan: Plan, directory: Directory) -> None:
     """A graph or DataFrame from the Python API is saved beside it."""
-    table = resolved_table(plan)
+    table = plan.as_table()
     for section, key in DATA_KEYS:
         source = table[section].get(key)
         if source is not None and not isinstance(source, str):
@@ -62,7 +52,7 @@ def write_graph(plan: Plan, directory: Directory) -> None:
         name: values if values.dtype == float else np.array([as_text(cell) for cell in values], dtype=object)
         for name, values in network.attributes.items()
     }
-    if (labels := community_labels(plan)) is not None:
+    if (labels := plan.communities) is not None:
         attributes["community"] = labels
     directory.write_table("agents.parquet", {"agent": names} | attributes | {"agent": names})
     links = {"speaker": names[network.speakers], "listener": names[network.listeners], "weight": network.weights}

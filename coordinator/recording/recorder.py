@@ -2,17 +2,18 @@
 
 from importlib import import_module
 from time import monotonic
-from typing import Any
 
 import numpy as np
 
 from beliefwire.agent.arrays import Array
+from beliefwire.coordinator.control.coordinator import Coordinator
 from beliefwire.coordinator.control.snapshots import Rows
-from beliefwire.coordinator.plan.building import Plan
-from beliefwire.coordinator.plan.schedule import all_rounds, kept_rounds, schedule_for
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory, Store, concatenate
-from beliefwire.coordinator.recording.metrics import Columns, Meter, by_part
+from beliefwire.coordinator.recording.metrics import Columns, Metrics, by_part
+from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.provenance import write_graph
+from beliefwire.protocol.events import Event, Failed
 
 FLUSH_S = 2.0
 HELD_VALUES = 1 << 24
@@ -22,23 +23,21 @@ BATCH_VALUES = 1 << 19  # measured at once
 class Recorder:
     def __init__(self, plan: Plan, store: Store) -> None:
         self.plan, self.store = plan, store
-        self.meter = Meter(plan)
-        self.rounds = all_rounds(plan, schedule_for(plan))
-        self._kept = kept_rounds(plan, self.rounds)
+        self.metrics = Metrics(plan)
+        self.rounds = plan.recording.rounds
         self._names = np.array(plan.network.names, dtype=object)
         self._held: list[Rows] = []
         self._held_values = 0
         self._flushed_s = monotonic()
-        self.metrics: list[Columns] = []
+        self.measured: list[Columns] = []  # the metrics table, in batches
         self.communities: Columns = {}  # of the latest rounds
-        self.events: list[dict[str, Any]] = []
-        self.last_round = -1
+        self.events: list[Event] = []
 
     def prepare(self) -> None:
         """Get slow imports and the graph's tables out of the way. An engine calls this while its agents start."""
         for module in ("pandas", "pyarrow.parquet", "scipy.sparse", "scipy.special"):
             import_module(module)
-        if isinstance(self.store, Directory) and self.plan.seed.replicate == self.plan.scenario.replicate:
+        if isinstance(self.store, Directory) and self.plan.seed.replicate == self.plan.replicates[0]:
             write_graph(self.plan, self.store)
         self._flushed_s = monotonic()
 
@@ -46,19 +45,36 @@ class Recorder:
         if rows is not None:
             self._held.append(rows)
             self._held_values += rows.snapshots.size
-            self.last_round = int(rows.rounds[-1])
-        if self._held_values > HELD_VALUES or monotonic() > self._flushed_s + FLUSH_S:
-            self.flush()
 
-    def log(self, events: list[dict[str, Any]]) -> None:
+    def log(self, events: list[Event]) -> None:
         if events:
             self.events += events
-            self.store.log([{**event, "replicate": self.plan.seed.replicate} for event in events])
+            self.store.log([{**event.record(), "replicate": self.plan.seed.replicate} for event in events])
 
-    def flush(self) -> None:
+    def collect(self, core: Coordinator) -> None:
+        """Take what the coordinator has gathered so far. Its plan is a new one if the run has been steered."""
+        self.plan = self.metrics.plan = core.plan
+        events, core.agents.events = core.agents.events, []
+        self.log(events)
+        self.add(core.take_rows())
+        self.flush_if_due()
+
+    def finish(self, outcome: Outcome, failure: str) -> None:
+        for rows in outcome.rows:
+            self.add(rows)
+        last = Failed(failure, time_s=outcome.run_s, round=int(max(outcome.agents["rounds"])) + 1)
+        self.log([*outcome.events, *[last] * bool(failure)])
         self.measure()
-        self.store.flush()
-        self._flushed_s = monotonic()
+
+    def flush_if_due(self) -> None:
+        if self.is_full or monotonic() > self._flushed_s + FLUSH_S:
+            self.measure()
+            self.store.flush()
+            self._flushed_s = monotonic()
+
+    @property
+    def is_full(self) -> bool:
+        return self._held_values > HELD_VALUES
 
     def measure(self) -> None:
         held, self._held, self._held_values = self._held, [], 0
@@ -73,14 +89,14 @@ class Recorder:
         belief = self.plan.belief
         x = rows.snapshots[..., : belief.size]
         estimate, sd = belief.read(x)
-        stretches = list(self.meter.measure(rows.rounds, x, estimate, sd))
+        stretches = list(self.metrics.measure(rows.rounds, x, estimate, sd))
         metrics = {"round": rows.rounds, "time_s": rows.times_s, **concatenate([whole for whole, _ in stretches])}
-        self.metrics.append(metrics)
+        self.measured.append(metrics)
         self._append("metrics", metrics)
         if stretches[0][1]:
             self.communities = concatenate([communities for _, communities in stretches])
             self._append("communities", self.communities)
-        kept_rows = np.isin(rows.rounds, self._kept)
+        kept_rows = np.isin(rows.rounds, self.plan.recording.kept_rounds)
         kept = kept_rows[:, None] & ~np.isnan(x[..., 0])
         if not (self.store.keeps_beliefs and kept.any()):
             return
@@ -91,8 +107,8 @@ class Recorder:
         self._append(
             "beliefs", {"round": rows.rounds[which], "agent": self._names[agents], **described, **before_fusion}
         )
-        if self.meter.centralised:
-            central = np.concatenate(self.meter.centralised)[kept_rows]
+        if self.metrics.centralised:
+            central = np.concatenate(self.metrics.centralised)[kept_rows]
             self._append(
                 "centralised", {"round": rows.rounds[kept_rows], **self._describe(central, *belief.read(central))}
             )

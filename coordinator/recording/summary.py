@@ -1,16 +1,18 @@
 """summary.json."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from beliefwire.agent.arrays import Array
-from beliefwire.coordinator.plan.building import Plan
-from beliefwire.coordinator.recording.directory import FORMAT, concatenate, plain
+from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.coordinator.recording.directory import FORMAT, as_json_value, concatenate
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder
 from beliefwire.coordinator.recording.recovery import account_for_faults, shifted_limit
+from beliefwire.protocol.faults import DropCause
+from beliefwire.protocol.messages import Counts
 
 LISTED_AGENTS = 200_000  # past this, final beliefs are in the beliefs table only
 OVERLOAD_SHARE = 0.5  # of a tick or a heartbeat: timers that late on average mean a machine that cannot keep up
@@ -43,14 +45,13 @@ def describe_plan(plan: Plan, engine: str) -> dict[str, Any]:
 def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[str, Any]:
     """One replicate."""
     plan = recorder.plan
-    metrics = concatenate(recorder.metrics) if recorder.metrics else {}
+    metrics = concatenate(recorder.measured) if recorder.measured else {}
     final = {name: values[-1] for name, values in metrics.items() if name != "time_s"}
     faults = account_for_faults(plan, recorder.events, metrics)
     final["recovery"] = _longest_recovery(faults)
     summary = {
         "replicate": plan.seed.replicate,
         "status": outcome.status,
-        "failure": outcome.failure or None,
         "metrics": final,
         "messages": _messages(outcome.counts),
         "timing": {"run_s": outcome.run_s, **outcome.timing},
@@ -66,8 +67,8 @@ def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[s
     if (limit := shifted_limit(plan)) is not None:
         summary["shifted_target"] = _squeezed(limit)
     if list_agents:
-        if recorder.meter.centralised:
-            summary["centralised"] = _beliefs(plan, recorder.meter.centralised[-1])[0]
+        if recorder.metrics.centralised:
+            summary["centralised"] = _beliefs(plan, recorder.metrics.centralised[-1])[0]
         if plan.network.size <= LISTED_AGENTS:
             facts = zip(*(np.asarray(values).tolist() for values in outcome.agents.values()), strict=True)
             rows_ = zip(plan.network.names, facts, _beliefs(plan, outcome.beliefs), strict=True)
@@ -77,13 +78,17 @@ def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[s
     return summary
 
 
-def combine(plan: Plan, engine: str, replicates: list[dict[str, Any]], startup_s: float) -> dict[str, Any]:
+def combine(
+    plan: Plan, engine: str, replicates: list[dict[str, Any]], startup_s: float, failure: str | None
+) -> dict[str, Any]:
     """The whole run. Agents, messages and faults are the first replicate's, and metrics are means over all."""
-    summary = describe_plan(plan, engine) | replicates[0]
-    summary["status"] = max((replicate["status"] for replicate in replicates), key=STATUSES.index)
-    if len(replicates) < plan.scenario.replicates and summary["status"] != "failed":
-        summary["status"] = "interrupted"
-    summary["failure"] = replicates[-1]["failure"]
+    summary: dict[str, Any] = (
+        describe_plan(plan, engine) | {"timing": {}, "metrics": {}} | next(iter(replicates), {}) | {"failure": failure}
+    )
+    statuses = [replicate["status"] for replicate in replicates] + ["interrupted"] * (
+        len(replicates) < len(plan.replicates)
+    )
+    summary["status"] = "failed" if failure else max(statuses, key=STATUSES.index)
     run_s = sum(replicate["timing"]["run_s"] for replicate in replicates)
     summary["timing"] = {"startup_s": startup_s, **summary["timing"], "run_s": run_s}
     if len(replicates) > 1:
@@ -97,18 +102,15 @@ def combine(plan: Plan, engine: str, replicates: list[dict[str, Any]], startup_s
             }
         summary["replicates"] = [{key: r[key] for key in ("replicate", "status", "metrics")} for r in replicates]
     summary["expectations"] = []
-    for name, bound in plan.scenario.expect:
-        if bound is not None:
-            value = float(summary["metrics"].get(name, np.nan))
-            met = (bound.min is None or value >= bound.min) and (bound.max is None or value <= bound.max)
-            summary["expectations"].append(
-                {"metric": name, **bound.model_dump(exclude_none=True), "value": value, "met": met}
-            )
+    for name, bound in plan.expectations.items():
+        value = float(summary["metrics"].get(name, np.nan))
+        met = bound.get("min", -np.inf) <= value <= bound.get("max", np.inf)
+        summary["expectations"].append({"metric": name, **bound, "value": value, "met": met})
     period_s = float(plan.ticks_s.min()) or 0.25
     summary["timing"]["overloaded"] = (
         summary["timing"].get("timer_lateness_mean_s", 0.0) > OVERLOAD_SHARE * period_s + 0.001
     )
-    return {key: value if key == "agents" else plain(value) for key, value in summary.items()}
+    return {key: value if key == "agents" else as_json_value(value) for key, value in summary.items()}
 
 
 def _longest_recovery(faults: list[dict[str, Any]]) -> float:
@@ -126,27 +128,31 @@ def _squeezed(values: Array) -> Array:
 
 def _beliefs(plan: Plan, x: Array) -> list[dict[str, Any]]:
     keys = plan.belief.keys(x)
-    rows = zip(plain(_squeezed(plan.belief.read(x)[0])), *map(plain, keys.values()), strict=True)
+    rows = zip(as_json_value(_squeezed(plan.belief.read(x)[0])), *map(as_json_value, keys.values()), strict=True)
     return [{"estimate": estimate, "belief": dict(zip(keys, values, strict=True))} for estimate, *values in rows]
 
 
-def _messages(counts: Counter[str]) -> dict[str, Any]:
+def _messages(counts: list[Counts]) -> dict[str, Any]:
     """Only messages that carry a belief are counted, resent ones and duplicates included."""
-    causes = {cause: int(counts[cause]) for cause in ("loss", "partition", "queue")}
-    delivered = int(counts["delivered"])
-    # A killed agent takes its latest counts with it, so its neighbours may have counted more than it owned up to.
-    sent = max(int(counts["sent"] + counts["duplicated"]), delivered + sum(causes.values()))
-    originals = max(1, sent - int(counts["duplicated"]))
+
+    def total(name: str) -> Any:
+        return sum(getattr(each, name) for each in counts)
+
+    causes = {cause: sum(each.dropped.get(cause, 0) for each in counts) for cause in get_args(DropCause)}
+    delivered, duplicated, dropped = total("delivered"), total("duplicated"), sum(causes.values())
+    # A killed agent takes its latest counts with it, so its neighbours may have counted more than it reported.
+    sent = max(total("sent") + duplicated, delivered + dropped)
+    originals = max(1, sent - duplicated)
     return {
         "sent": sent,
         "delivered": delivered,
         "dropped": sent - delivered,
-        "dropped_by": {**causes, "no_receiver": sent - delivered - sum(causes.values())},
-        "duplicated": int(counts["duplicated"]),
-        "rejected": int(counts["rejected"]),
-        "loss": {"injected": counts["injected_loss"] / originals, "measured": min(1.0, (sent - delivered) / originals)},
+        "dropped_by": {**causes, "no_receiver": sent - delivered - dropped},
+        "duplicated": duplicated,
+        "rejected": total("rejected"),
+        "loss": {"injected": total("injected_loss") / originals, "measured": min(1.0, (sent - delivered) / originals)},
         "delay_s": {
-            "injected": counts["injected_delay_s"] / max(1, sent - sum(causes.values())),
-            "measured": counts["delay_s"] / max(1, delivered),
+            "injected": total("injected_delay_s") / max(1, sent - dropped),
+            "measured": total("delay_s") / max(1, delivered),
         },
     }

@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from beliefwire.agent import plugins
-from beliefwire.coordinator.scenario.schema import Scenario
 
 DATA_KEYS = (("graph", "file"), ("graph", "nodes"), ("observations", "file"))
 CODE_KEYS = (("rule", "name"), ("model", "family"), ("model", "draw"))
 
 
-def bundle(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Path]]:
+def bundle(table: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Path]]:
     """The scenario's table with all its files in the same folder, and where each of those is now."""
-    table, files = scenario.as_table(), {}
+    files = {}
     for section, key in DATA_KEYS:
         if isinstance(path := table[section].get(key), str):
             table[section][key] = name = f"{section}-{key}-{re.sub(r'[^A-Za-z0-9._-]', '_', Path(path).name)}"

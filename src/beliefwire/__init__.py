@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from beliefwire.protocol.errors import InputError, RunError
     from beliefwire.result import Result
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Heard",
     "InputError",

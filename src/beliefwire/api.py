@@ -1,15 +1,16 @@
 """The Python API. The command line is built on the same steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from beliefwire.coordinator.engines.capacity import check_engine
-from beliefwire.coordinator.engines.runner import Engine, execute, find_engine
+from beliefwire.coordinator.engines.engine import Engine, check_engine, find_engine
+from beliefwire.coordinator.engines.runner import execute
 from beliefwire.coordinator.engines.watcher import Watcher
-from beliefwire.coordinator.plan.building import Plan, make_plan
+from beliefwire.coordinator.plan.building import make_plan
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory, refuse_if_used, to_json
 from beliefwire.coordinator.scenario import Scenario
 from beliefwire.coordinator.scenario.loading import load_scenario
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Source = str | Path | Mapping[str, Any] | Scenario
-EngineName = Literal["processes", "simulated", "array"]
 
 
 def scenario(source: Source | None = None, /, set: Mapping[str, Any] | None = None, **sections: Any) -> Scenario:
@@ -40,7 +40,7 @@ def scenario(source: Source | None = None, /, set: Mapping[str, Any] | None = No
 def run(
     source: Source,
     /,
-    engine: EngineName = "processes",
+    engine: str = "processes",
     out: str | Path | None = None,
     set: Mapping[str, Any] | None = None,
 ) -> Result:
@@ -74,7 +74,7 @@ def sweep(
     source: Source,
     values: Mapping[str, Sequence[Any]],
     /,
-    engine: EngineName | None = None,
+    engine: str | None = None,
     out: str | Path | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -101,7 +101,7 @@ def carry_out(
     directory: Directory,
     watcher: Watcher,
     began_s: float | None = None,
-    engine: Engine | None = None,
+    engine: Callable[..., Engine] | None = None,
 ) -> tuple[Result, BaseException | None]:
     summary, cause = execute(plan, engine_name, directory, watcher, began_s, engine)
     if summary["status"] in ("finished", "degraded"):

@@ -72,7 +72,7 @@ def test_survivors_finish_when_ten_of_fifty_are_killed(run):
 
 
 def test_simultaneous_deaths_cost_one_patience_and_do_not_cascade(run):
-    crash = {"kind": "crash", "count": 10, "at": 20}
+    crash = {"kind": "crash", "count": 10, "at": "20ms"}
     result = run(sensors(50, 80, timing={"patience": "2s"}, faults=[crash]))
     assert 2 < result.summary["timing"]["simulated_s"] < 3
 
@@ -112,11 +112,11 @@ def test_restarts_count_each_observation_once_or_as_lost(run, engine, mode):
 
 @BOTH
 def test_past_patience_the_others_go_on_and_take_the_agent_back(run, engine):
-    crash = {"kind": "crash", "agents": ["2"], "at": 20, "duration": 30}
+    crash = {"kind": "crash", "agents": ["2"], "at": 20, "duration": "500ms"}
     result = run(sensors(rounds=300, timing={"patience": "200ms", "tick": "4ms"}, faults=[crash]), engine)
     assert {(e["agent"], e["neighbour"]) for e in events(result.path, "gave-up")} == {("1", "2"), ("3", "2")}
     assert {event["agent"] for event in events(result.path, "heard-again")} == {"1", "3"}
-    assert result.summary["faults"][0]["ended_round"] >= 50 and of_agents(result, "observations") == [300] * 6
+    assert result.summary["faults"][0]["ended_round"] > 20 and of_agents(result, "observations") == [300] * 6
     assert engine == "processes" or (
         result.summary["metrics"]["disagreement"] < 0.1 and result.summary["metrics"]["recovery"] >= 0
     )

@@ -10,9 +10,10 @@ from scipy import stats
 from scipy.special import softmax
 
 import beliefwire
-from beliefwire.coordinator.control.specs import AgentSpecs
+from beliefwire.coordinator.control.launcher import Setup
 from beliefwire.coordinator.engines.simulated import Simulation
 from beliefwire.coordinator.plan.building import make_plan
+from beliefwire.coordinator.recording.outcome import outcome_of
 
 ENGINES = ["processes", "simulated", "array"]
 RULES = {"geometric": None, "adaptive": 0.2}
@@ -172,12 +173,11 @@ def test_psi_is_the_belief_before_fusion(run, write):
 @pytest.mark.parametrize(("kind", "n", "rounds"), [("cycle", 15, 20), ("path", 6, 21), ("grid", 12, 1)])
 def test_rounds_taken_in_pairs_give_the_same_numbers(run, kind, n, rounds):
     scenario = sensors(n, rounds, kind)
-    simulation = Simulation(AgentSpecs(make_plan(beliefwire.scenario(scenario)), 0, False, shared_cores=1))
+    simulation = Simulation(make_plan(beliefwire.scenario(scenario)), Setup(shared_cores=1))
+    simulation.launch()
     assert all(agent.spec.partners for agent in simulation.awake.values())
     simulation.advance(10_000)
-    assert simulation.coordinator.stage == "over"
-    counts = [member.totals() for member in simulation.coordinator.roster]
-    beliefs = rounds * sum(len(agent.peers) for agent in simulation.awake.values())
-    assert sum(count["sent"] for count in counts) == sum(count["delivered"] for count in counts) == beliefs
-    sd = [np.frombuffer(member.report.belief)[1] ** -0.5 for member in simulation.coordinator.roster]
-    assert_allclose(sd, final_beliefs(run(scenario, "array"))[:, 1], rtol=1e-12)
+    outcome, clean = outcome_of(simulation.coordinator, 0.0, 0.0), run(scenario, "array")
+    assert sum(outcome.agents["sent"]) == sum(outcome.agents["delivered"]) == rounds * len(clean.links)
+    assert simulation.now_s < 0.002 * (rounds + 1), "nobody had to wait for a timer"
+    assert_allclose(outcome.beliefs[:, 1] ** -0.5, final_beliefs(clean)[:, 1], rtol=1e-12)

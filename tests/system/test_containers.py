@@ -119,6 +119,12 @@ def test_a_deployed_compose_run_returns_its_status_with_files_and_code(compose, 
     assert_allclose(final_beliefs(only_run(tmp_path / "results")), final_beliefs(run(path)), rtol=1e-12)
 
 
+def test_a_run_that_is_too_large_for_its_container_is_refused(image):
+    command = ["run", "ring", "--set", "graph.n=400", "--out", "/tmp/out"]
+    done = call("docker", "run", "--rm", "--network", "none", "--memory", "600m", IMAGE, *command, check=False)
+    assert done.returncode == 2 and "MiB of memory" in done.stderr, done.stdout + done.stderr
+
+
 def launch(docker, write, folder, scenario, hosts):
     """As the user who runs the tests, since the keys are theirs alone."""
     make_keys(folder / "keys", folder / "keys")

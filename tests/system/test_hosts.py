@@ -28,7 +28,7 @@ from numpy.testing import assert_array_equal
 
 import beliefwire
 from beliefwire.coordinator.engines.placement import place
-from beliefwire.coordinator.engines.processes import ThisMachine, coordinate
+from beliefwire.coordinator.engines.processes import Processes, ThisMachine
 from beliefwire.coordinator.engines.watcher import Watcher
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.recording.directory import Store
@@ -159,7 +159,7 @@ def test_strangers_and_other_versions_get_nothing_and_stop_nothing(cluster, tmp_
     def hello(release):
         channel = Channel(os.getpid() + len(release))
         channel.post(m.Hello("odd", release, None, [], "", False))
-        return channel, channel.seal()
+        return channel, channel.next_envelope()
 
     with zmq.Context() as context:
         strangers = [
@@ -173,7 +173,7 @@ def test_strangers_and_other_versions_get_nothing_and_stop_nothing(cluster, tmp_
             insider.rcvtimeo = 30_000
             insider.send(b"\xc1 garbage")
             insider.send(msgpack.packb([99, "from the future"]))
-            assert open_envelope(insider.recv()).version == 1
+            assert open_envelope(insider.recv()).version == m.VERSION
             channel, envelope = hello("0.0")
             insider.send(envelope)
             (goodbye,) = wait_until(lambda: channel.accept(open_envelope(insider.recv())))
@@ -197,7 +197,7 @@ class Insider(ThisMachine):
         self.specs, self.ports, self.started = {}, {}, asyncio.Event()
 
     def send(self, command):
-        if isinstance(command, m.Spawn):
+        if isinstance(command, m.Launch):
             self.specs[command.agent] = command
         if isinstance(command, m.Start):
             self.started.set()
@@ -212,12 +212,13 @@ async def test_hostile_frames_change_no_belief_and_stop_nothing(run):
     scenario = sensors(5, 300, timing={"transport": "tcp", "tick": "10ms"})
     recorder = Recorder(make_plan(beliefwire.scenario(scenario)), Store())
     hosts = Insider(recorder)
-    running = asyncio.create_task(coordinate(recorder, Watcher(), hosts))
+    engine = Processes(recorder, Watcher(), hosts)
+    running = asyncio.create_task(engine.coordinate())
     await hosts.started.wait()
-    run_id, secrets = hosts.specs["0"].run, {name: spec.secret_key for name, spec in hosts.specs.items()}
+    run_id, secrets = hosts.specs["0"].spec.run, {name: spec.secret_key for name, spec in hosts.specs.items()}
 
     def frame(sender, run=run_id, payload=None):
-        return msgpack.packb([1, run, sender, 0, 299, 1, 2, 0.0, payload or struct.pack("<2d", 1e6, 1.0), 0])
+        return encode(m.Frame(run, sender, 0, 299, 2, 0.0, payload or struct.pack("<2d", 1e6, 1.0)))
 
     counted = [
         frame("4"),  # a neighbour's key with the other neighbour's name
@@ -241,10 +242,11 @@ async def test_hostile_frames_change_no_belief_and_stop_nothing(run):
             for message in messages:
                 links[-1].send(message, zmq.DONTWAIT)
         links[-1].send_multipart([frame("1"), frame("1")])
-        outcome = await running
+        await running
+        outcome = engine.outcome()
         for link in links:
             link.close()
-    assert outcome.status == "finished" and outcome.counts["rejected"] == len(counted) + 1
+    assert outcome.status == "finished" and sum(counts.rejected for counts in outcome.counts) == len(counted) + 1
     assert_array_equal(outcome.beliefs[:, 0] / outcome.beliefs[:, 1], of_agents(run(scenario), "estimate"))
 
 

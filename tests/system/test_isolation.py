@@ -9,7 +9,7 @@ import pytest
 from helpers import final_beliefs, sensors, wait_for_rounds
 
 import beliefwire
-from beliefwire.coordinator.engines.processes import ThisMachine, coordinate
+from beliefwire.coordinator.engines.processes import Processes, ThisMachine
 from beliefwire.coordinator.engines.watcher import Watcher
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.recording.directory import Store
@@ -36,8 +36,9 @@ async def commands_of(**changes):
     scenario = beliefwire.scenario(sensors(SIZE, 30, observations={"truth": TRUTH}), changes)
     recorder = Recorder(make_plan(scenario), Store())
     hosts = Tapped(recorder)
-    outcome = await coordinate(recorder, Watcher(), hosts)
-    assert outcome.status == "finished"
+    engine = Processes(recorder, Watcher(), hosts)
+    await engine.coordinate()
+    assert engine.outcome().status == "finished"
     return hosts.commands, recorder.plan
 
 
@@ -64,12 +65,19 @@ async def test_the_coordinator_relays_no_belief_and_paces_no_round():
     """Whatever the agents come to believe, it says exactly the same, and nothing once per round."""
 
     def after_spawning(commands):
-        return sorted(encode(c) for c in commands if not isinstance(c, m.Spawn | m.Connect))
+        return sorted(encode(c) for c in commands if not isinstance(c, m.Launch | m.Connect))
 
     one, _ = await commands_of()
     other, _ = await commands_of(**{"rule.name": "adaptive", "model.prior": {"mean": -50.0, "sd": 0.1}})
     assert after_spawning(one) == after_spawning(other)
-    assert [type(c) for c in one if c.agent == "0"] == [m.Spawn, m.Observations, m.Connect, m.Start, m.Finish, m.Finish]
+    assert [type(c) for c in one if c.agent == "0"] == [
+        m.Launch,
+        m.Observations,
+        m.Connect,
+        m.Start,
+        m.Finish,
+        m.Finish,
+    ]
 
 
 async def test_observations_come_in_bounded_batches():

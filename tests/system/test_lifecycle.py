@@ -2,8 +2,11 @@
 
 import os
 import resource
+import shutil
 import signal
 import subprocess
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -12,6 +15,7 @@ from helpers import events, final_beliefs, is_alive, of_agents, sensors, wait_fo
 from numpy.testing import assert_array_equal
 
 import beliefwire
+from beliefwire.protocol.sockets import raise_descriptor_limit
 
 ENDLESS = sensors(rounds=1_000_000, timing={"tick": "2ms"}, record={"every": 10})
 
@@ -126,3 +130,30 @@ def test_a_full_disk_is_a_clear_error(start, write, tmp_path, engine):
     command = start("run", path, "--out", "out", "--engine", engine, **limited(resource.RLIMIT_FSIZE, 20_000, 20_000))
     assert "cannot write" in command.finish(3).stderr
     assert beliefwire.load(tmp_path / "out").status == "failed"
+
+
+def test_a_paused_agent_goes_when_the_coordinator_and_its_fork_server_are_killed_together(start, write, tmp_path):
+    pause = {"kind": "pause", "agents": ["0"], "at": 100}
+    command = start("run", write("s.toml", {**ENDLESS, "faults": [pause]}), "--out", "out")
+    pids = wait_for_rounds(tmp_path / "out")
+    wait_until(lambda: psutil.Process(pids["0"]).status() == psutil.STATUS_STOPPED)
+    fork_server, folder = psutil.Process(pids["0"]).parent(), private_folder(pids["1"])
+    fork_server.suspend()
+    command.process.kill()
+    fork_server.kill()
+    wait_until(lambda: not any(map(is_alive, pids.values())), timeout=10)
+    shutil.rmtree(folder)
+
+
+def test_a_temporary_folder_that_is_too_long_in_bytes_is_passed_over(start, summary_of):
+    with tempfile.TemporaryDirectory(prefix="é" * 35, dir="/tmp") as folder:
+        start("run", "quickstart", "--out", "out", "--no-report", env={**os.environ, "TMPDIR": folder}).finish()
+    assert of_agents(summary_of(), "state") == ["finished"] * 5
+
+
+def test_a_caller_with_many_open_files_can_run(run):
+    raise_descriptor_limit()
+    with ExitStack() as files:
+        for _ in range(1100):
+            files.enter_context(open(os.devnull))
+        assert_array_equal(final_beliefs(run(sensors(), "processes")), final_beliefs(run(sensors())))

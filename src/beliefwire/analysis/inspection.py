@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from beliefwire.analysis.theory.predictions import predict
-from beliefwire.coordinator.engines.capacity import MIB, check_engine, needs
-from beliefwire.coordinator.engines.runner import ENGINES
-from beliefwire.coordinator.plan.building import Plan, make_plan
-from beliefwire.coordinator.recording.directory import plain
-from beliefwire.coordinator.recording.metrics import community_labels
+from beliefwire.coordinator.engines import ENGINES
+from beliefwire.coordinator.engines.capacity import MIB
+from beliefwire.coordinator.engines.engine import check_engine, find_engine
+from beliefwire.coordinator.plan.building import make_plan
+from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.coordinator.recording.directory import as_json_value
 from beliefwire.coordinator.scenario import Scenario
 from beliefwire.protocol.errors import InputError
 
@@ -18,9 +19,9 @@ from beliefwire.protocol.errors import InputError
 def inspect_scenario(scenario: Scenario) -> dict[str, Any]:
     plan = make_plan(scenario)
     network = plan.network
-    labels = community_labels(plan)
+    labels = plan.communities
     example = [network.names[network.speakers[0]], network.names[network.listeners[0]]] if network.links else None
-    return plain(
+    return as_json_value(
         {
             "agents": network.size,
             "links": network.links,
@@ -48,7 +49,7 @@ def inspect_scenario(scenario: Scenario) -> dict[str, Any]:
 
 
 def _needs(plan: Plan, engine: str) -> dict[str, Any]:
-    needed, refusal = needs(plan, engine), None
+    needed, refusal = find_engine(engine).needs(plan), None
     try:
         check_engine(plan, engine)
     except InputError as error:

@@ -74,7 +74,7 @@ def host(
     def prepare(welcome: Welcome) -> "Supply | None":
         from beliefwire.coordinator.engines.capacity import check_machine, host_needs
 
-        check_machine(host_needs(len(welcome.agents)), "processes", len(welcome.agents))
+        check_machine(host_needs(len(welcome.agents)))
         if not observations:
             return None
         from beliefwire.coordinator.sources.on_hosts import HostObservations

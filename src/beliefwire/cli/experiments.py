@@ -30,7 +30,7 @@ def sweep(
     fixed = changes(settings)
     if len(swept) < len(values) or swept.keys() & fixed.keys():
         raise InputError("A key is given twice. List all its values in one place, as in graph.n=10,100.")
-    plan = Sweep(combinations(scenario, swept, fixed), engine and engine.value, out)
+    plan = Sweep(combinations(scenario, swept, fixed), engine, out)
     with progress_bar("Sweeping") as show:
         table = plan.run(workers, scheduler, show)
     metrics = [name for name in SHOWN_METRICS if name in table and table[name].notna().any()]

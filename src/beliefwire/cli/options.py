@@ -1,18 +1,13 @@
 """Arguments that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from beliefwire.coordinator.engines import ENGINES
 
-class EngineName(StrEnum):
-    processes = "processes"
-    simulated = "simulated"
-    array = "array"
-
-
+EngineName = Literal[ENGINES]  # type: ignore[valid-type]
 ScenarioArgument = Annotated[str, Argument(metavar="SCENARIO", help="A TOML file, or the name of a shipped scenario.")]
 RunArgument = Annotated[Path, Argument(metavar="DIR", help="A run directory.")]
 Settings = Annotated[

@@ -33,7 +33,7 @@ LOOPBACK = "127.0.0.1:0"
 
 def run(
     scenario: ScenarioArgument,
-    engine: Annotated[EngineName, Option(help="What runs the agents.")] = EngineName.processes,
+    engine: Annotated[EngineName, Option(help="What runs the agents.")] = "processes",
     out: Out = None,
     settings: Settings = None,
     report: Annotated[bool, Option(help="Write report.html at the end.")] = True,
@@ -72,22 +72,22 @@ def run(
             from beliefwire.dashboard.live import LiveRun, paced
             from beliefwire.dashboard.server import Server
 
-            plan = paced(plan) if pace else plan
+            plan = paced(plan, checked.timing.model_fields_set) if pace else plan
             page = stack.enter_context(Server(page_address))
         if listen:
             from beliefwire.coordinator.engines.host_server import HostServer
-            from beliefwire.coordinator.engines.processes import run_processes
+            from beliefwire.coordinator.engines.processes import Processes
             from beliefwire.coordinator.engines.remote import RemoteHosts
             from beliefwire.protocol.keys import read_keys
 
             wait_s, server = time_option(wait, "--wait"), HostServer(bind, port, read_keys(keys, "coordinator"))
-            remote_engine = partial(run_processes, hosts=RemoteHosts(plan, server, hosts, wait_s))
+            remote_engine = partial(Processes, hosts=RemoteHosts(plan, server, hosts, wait_s))
         directory = Directory(out or api.new_folder(scenario))
         with progress_bar("Learning") as show:
             watcher: Watcher = TerminalWatcher(show, checked.replicate, checked.replicates)
             if page:
                 page.show(watcher := LiveRun(plan, directory, watcher), browser)
-            result, _ = api.carry_out(plan, engine.value, directory, watcher, BEGAN_S, remote_engine)
+            result, _ = api.carry_out(plan, engine, directory, watcher, BEGAN_S, remote_engine)
         print(result.verdict, file=sys.stderr if result.status == "failed" else sys.stdout, flush=True)
         if page and result.status != "interrupted":
             page.replay(result)

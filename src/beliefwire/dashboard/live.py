@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.coordinator.control.coordinator import Coordinator
+from beliefwire.coordinator.control.coordinator import Coordinator, Stage
+from beliefwire.coordinator.control.launcher import MESSAGE_COST_S
 from beliefwire.coordinator.control.steering import Steering
-from beliefwire.coordinator.control.timers import MESSAGE_COST_S
 from beliefwire.coordinator.engines.watcher import Watcher
-from beliefwire.coordinator.plan.building import Plan, make_plan
+from beliefwire.coordinator.plan.building import amend_plan
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory, concatenate
 from beliefwire.coordinator.recording.provenance import write_scenario
 from beliefwire.coordinator.recording.recorder import Recorder
 from beliefwire.coordinator.recording.summary import describe_plan
-from beliefwire.coordinator.scenario.loading import load_scenario, parse_value
+from beliefwire.coordinator.scenario.loading import parse_value
 from beliefwire.dashboard.view import Json, View
 from beliefwire.protocol.errors import InputError
 
@@ -25,16 +26,15 @@ BLINK_S, WATCHABLE_S, LONGEST_TICK_S = 2.5, 60.0, 0.5
 MEASURE_S = 0.5
 
 
-def paced(plan: Plan) -> Plan:
-    """Stretch a run that would be over in a blink, unless the scenario sets its own pace."""
-    timing = plan.scenario.timing
+def paced(plan: Plan, stated: set[str]) -> Plan:
+    """Stretch a run that would be over in a blink, unless the keys `stated` in [timing] set a pace."""
     round_s = max(float(plan.ticks_s.max()), len(plan.network.speakers) * MESSAGE_COST_S)
-    if timing.tick is not None or plan.rounds * round_s > BLINK_S:
+    if "tick" in stated or plan.rounds * round_s > BLINK_S:
         return plan
     changes = {"timing.tick": f"{1000 * min(WATCHABLE_S / plan.rounds, LONGEST_TICK_S):.3g}ms"}
-    if "patience" not in timing.model_fields_set:
-        changes["timing.patience"] = "1s"  # so that a killed agent freezes the picture only briefly
-    return make_plan(load_scenario(plan.scenario, changes), earlier=plan)
+    if "patience" not in stated:
+        changes["timing.patience"] = "1s"  # A killed agent then freezes the picture only briefly.
+    return amend_plan(plan, changes)
 
 
 class LiveRun(View, Watcher):
@@ -69,8 +69,8 @@ class LiveRun(View, Watcher):
         if self._wanted and monotonic() > self._measured_s + MEASURE_S:
             recorder.measure()
             self._wanted, self._measured_s = False, monotonic()
-        self._centralised = next(reversed(recorder.meter.centralised), None)
-        while core.stage == "running":
+        self._centralised = next(reversed(recorder.metrics.centralised), None)
+        while core.stage is Stage.RUNNING:
             try:
                 request, answer = self._requests.get_nowait()
             except Empty:
@@ -80,7 +80,7 @@ class LiveRun(View, Watcher):
                     core.set_time(monotonic())
                     self._steering = self._steering or Steering(core)
                     _carry_out(self._steering, request)
-                    write_scenario(self._plan, self._directory)
+                    write_scenario(core.plan, self._directory)
                     answer.set_result(None)
                 except InputError as error:
                     answer.set_exception(error)
@@ -98,14 +98,14 @@ class LiveRun(View, Watcher):
 
     def moment(self, frame: int | None) -> Json:
         self._wanted, core = True, self._core
-        stage = "starting" if core is None or core.stage == "starting" else "running"
-        return {"status": stage, "round": core.furthest_round if core else 0, "frames": 0, "verdict": ""}
+        stage = "starting" if core is None or not core.epoch_s else "running"
+        return {"status": stage, "round": core.agents.furthest_round if core else 0, "frames": 0, "verdict": ""}
 
     def beliefs(self, frame: int | None) -> Json:
         x = np.array(np.broadcast_to(self._plan.prior, (self._plan.network.size, self._plan.belief.size)))
-        for member in self._core.roster if self._core else ():
-            if report := member.report:
-                x[member.index] = np.frombuffer(report.belief)
+        for agent in self._core.agents.all if self._core else ():
+            if report := agent.report:
+                x[agent.index] = np.frombuffer(report.belief)
         return {**self._plan.belief.keys(x), "estimate": self._plan.belief.estimate(x)[:, 0]}
 
     def centralised(self, frame: int | None) -> Json | None:
@@ -113,7 +113,7 @@ class LiveRun(View, Watcher):
         return None if x is None else self._plan.belief.keys(x[0])
 
     def metrics(self) -> Mapping[str, Any]:
-        batches = list(self._recorder.metrics) if self._recorder else []
+        batches = list(self._recorder.measured) if self._recorder else []
         return (
             concatenate([{key: batch[key] for key in ("round", "error", "disagreement")} for batch in batches])
             if batches
@@ -121,18 +121,18 @@ class LiveRun(View, Watcher):
         )
 
     def events(self) -> Sequence[Json]:
-        return list(self._recorder.events) if self._recorder else []
+        return [event.record() for event in list(self._recorder.events)] if self._recorder else []
 
     def facts(self, name: str) -> Json:
         if self._core is None:
             return {}
-        member = self._core.members[name]
-        counts = {key: sum(c.get(key, 0) for c in list(member.counts.values())) for key in ("sent", "delivered")}
-        observations = member.report.observations if member.report else 0
+        agent = self._core.agents.by_name[name]
+        counts = {key: sum(getattr(c, key) for c in list(agent.counts.values())) for key in ("sent", "delivered")}
+        observations = agent.report.observations if agent.report else 0
         return {
-            "pid": member.pid,
-            "restarts": member.restarts,
-            "rounds": member.rounds,
+            "pid": agent.pid,
+            "restarts": agent.restarts,
+            "rounds": agent.rounds,
             "observations": observations,
             **counts,
         }

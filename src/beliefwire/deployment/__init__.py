@@ -5,8 +5,9 @@ from pathlib import Path
 
 import tomli_w
 
-from beliefwire.coordinator.engines.capacity import MIB, needs
-from beliefwire.coordinator.plan.building import Plan
+from beliefwire.coordinator.engines.capacity import MIB
+from beliefwire.coordinator.engines.processes import Processes
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.scenario.bundle import bundle
 from beliefwire.protocol.errors import InputError
 
@@ -25,9 +26,9 @@ class Deployment:
     def __post_init__(self) -> None:
         if self.hosts > self.plan.network.size:
             raise InputError(f"--hosts: {self.hosts} hosts are too many for {self.plan.network.size} agents.")
-        if self.plan.scenario.observations.on_hosts:
+        if self.plan.source is None:
             raise InputError("observations.on_hosts: start each host by hand, with its own --observations file.")
-        table, files = bundle(self.plan.scenario)
+        table, files = bundle(self.plan.as_table())
         self.scenario_text = tomli_w.dumps(table)
         self.files: dict[str, Path] = files
         self.code = [path.name for path in self.plan.code_files]
@@ -41,4 +42,4 @@ class Deployment:
 
     @property
     def host_memory_mib(self) -> int:
-        return HOST_MIB + 2 * needs(self.plan, "processes").memory_bytes // MIB // self.hosts
+        return HOST_MIB + 2 * Processes.needs(self.plan).memory_bytes // MIB // self.hosts

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from beliefwire.analysis.export import write_csv
-from beliefwire.coordinator.engines.capacity import check_engine, suits_array
-from beliefwire.coordinator.engines.runner import execute, find_engine
+from beliefwire.coordinator.engines.engine import check_engine, find_engine
+from beliefwire.coordinator.engines.runner import execute
 from beliefwire.coordinator.engines.watcher import Watcher
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.recording.directory import Store, concatenate, refuse_if_used, replacing
@@ -80,7 +80,7 @@ class Sweep:
             futures = {}
             for number, engine in self._left.items():
                 setting = self.settings[number]
-                table, files = bundle(setting.scenario) if scheduler else (setting.scenario.as_table(), {})
+                table, files = bundle(setting.scenario.as_table()) if scheduler else (setting.scenario.as_table(), {})
                 contents = {name: path.read_bytes() for name, path in files.items()}
                 futures[executor.submit(run_setting, table, contents, engine, setting.keeps_beliefs)] = number
             for done, future in enumerate(as_completed(futures), len(self.settings) - len(futures) + 1):
@@ -153,8 +153,7 @@ def _choose_engine(setting: Setting, engine: str | None) -> str:
     """It also meets, before anything runs, whatever would refuse the setting."""
     try:
         plan = make_plan(setting.scenario)
-        engine = engine or ("array" if suits_array(plan) else "simulated")
-        find_engine(engine)
+        engine = engine or ("simulated" if find_engine("array").objection(plan) else "array")
         check_engine(plan, engine, in_other_processes=True)
     except InputError as error:
         raise InputError(f"With {setting}: {error}") from None
@@ -164,7 +163,7 @@ def _choose_engine(setting: Setting, engine: str | None) -> str:
 def _fingerprint(settings: list[Setting], engine: str | None) -> str:
     digest, files = sha256(str(engine).encode()), set[Path]()
     for setting in settings:
-        table, sources = bundle(setting.scenario)
+        table, sources = bundle(setting.scenario.as_table())
         digest.update(
             json.dumps(table, sort_keys=True, default=lambda value: sha256(_contents(value)).hexdigest()).encode()
         )

@@ -9,9 +9,7 @@ from scipy.sparse.linalg import bicgstab
 
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import Family, Finite
-from beliefwire.coordinator.plan.building import Plan
-from beliefwire.coordinator.recording.metrics import community_labels
-from beliefwire.coordinator.scenario.graph import BlockModel
+from beliefwire.coordinator.plan.plan import Plan
 
 DENSE_AGENTS = 1500
 _DELTAS = np.concatenate([1 - np.geomspace(1e-4, 0.5, 8), np.geomspace(0.4, 1e-4, 16)])  # from near 1 to near 0
@@ -29,7 +27,7 @@ def steady_state(plan: Plan, truths: Array, drifts: Array) -> dict[str, Any]:
         spreads = contrast @ belief.likelihood.covariance(truths) @ contrast
         per_agent["variance_psi"], per_agent["variance_mu"] = variances(matrix.toarray(), spreads, delta)
     state: dict[str, Any] = {"share_on_own_side": float(np.mean(np.sign(per_agent["mean_mu"]) == np.sign(drifts)))}
-    if (labels := community_labels(plan)) is not None:
+    if (labels := plan.communities) is not None:
         state["communities"] = {
             str(name): {key: float(values[labels == name].mean()) for key, values in per_agent.items()}
             for name in np.unique(labels)[:200]
@@ -80,10 +78,9 @@ def threshold(matrix: Any, drifts: Array) -> float | None:
 
 def _block_model_threshold(plan: Plan, drifts: Array) -> float | None:
     """The same for the average graph of two blocks that lean opposite ways."""
-    graph = plan.scenario.graph
-    if not isinstance(graph, BlockModel) or len(graph.sizes or ()) != 2 or len(drifts) != sum(graph.sizes or ()):
+    if not plan.block_model or len(plan.block_model[0]) != 2 or len(drifts) != sum(plan.block_model[0]):
         return None
-    (n0, n1), ((p0, q0), (q1, p1)) = graph.sizes or [], graph.p
+    (n0, n1), ((p0, q0), (q1, p1)) = plan.block_model
     d0, d1 = drifts[:n0].mean(), drifts[n0:].mean()
     if d0 * d1 >= 0 or not (p0 + q1 and p1 + q0):
         return None

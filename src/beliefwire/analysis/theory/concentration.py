@@ -18,7 +18,7 @@ from beliefwire.agent.beliefs import Family, Finite
 from beliefwire.agent.beliefs.counts import Binomial
 from beliefwire.agent.weights import own_weights
 from beliefwire.coordinator.inputs.network import Network
-from beliefwire.coordinator.plan.building import Plan
+from beliefwire.coordinator.plan.plan import Plan
 
 MOST_MIXED_AGENTS = 3000
 SCAN_POINTS = 10_001  # a finer scan can add a point or two to a covering, which hardly moves N
@@ -28,7 +28,7 @@ MOST_DISTINCT_AGENTS = 30  # where their constants differ, each adds a pass over
 
 def concentration_bound(plan: Plan, theta: Array) -> dict[str, Any] | None:
     """For a parameter of one part on a bounded range: a grid, or a probability."""
-    belief, family, options = plan.belief, plan.belief.likelihood, plan.scenario.theory
+    belief, family, options = plan.belief, plan.belief.likelihood, plan.theory
     on_grid = isinstance(belief, Finite) and belief.is_grid
     varied = max((values.size for values in family.known.values()), default=1)
     bounded = on_grid or (isinstance(family, Binomial) and not isinstance(belief, Finite))
@@ -43,8 +43,8 @@ def concentration_bound(plan: Plan, theta: Array) -> dict[str, Any] | None:
     scan = np.linspace(low, high, SCAN_POINTS)
     away = distance(scan, theta[0])
     radii = [1.0]
-    while radii[-1] > options.radius:
-        radii.append(max(radii[-1] / 2, options.radius))
+    while radii[-1] > options["radius"]:
+        radii.append(max(radii[-1] / 2, options["radius"]))
     coverings = []
     for outer, inner in pairwise(radii):
         left, count = scan[(away > inner) & (away <= outer)], 0
@@ -56,17 +56,17 @@ def concentration_bound(plan: Plan, theta: Array) -> dict[str, Any] | None:
 
     def edge(end: float) -> float:
         def beyond(point: float) -> float:
-            return float(distance(np.array([point]), theta[0])[0] - options.radius)
+            return float(distance(np.array([point]), theta[0])[0] - options["radius"])
 
         return float(end if beyond(end) <= 0 else brentq(beyond, theta[0], end))
 
     ball, exponents = [edge(low), edge(high)], np.array(radii[1:]) ** 2 / 8
     bound = {
-        "radius": options.radius,
+        "radius": options["radius"],
         "ball": ball,
         "covering_numbers": coverings,
         "C": float(np.exp(-exponents).sum()),
-        "N": _transient(plan, np.array(coverings), exponents, options.sigma),
+        "N": _transient(plan, np.array(coverings), exponents, options["sigma"]),
     }
     if isinstance(belief, Finite):
         bound["grid_points_inside"] = np.searchsorted(belief.points[:, 0], [ball[0], np.nextafter(ball[1], np.inf)])

@@ -10,8 +10,8 @@ from beliefwire.agent.arrays import Array, weighted_logs
 from beliefwire.agent.beliefs import Family, Finite
 from beliefwire.analysis.theory.adaptive import DENSE_AGENTS, delta0, steady_state
 from beliefwire.analysis.theory.concentration import concentration_bound
-from beliefwire.coordinator.plan.building import Plan
 from beliefwire.coordinator.plan.optimum import influence, optimum
+from beliefwire.coordinator.plan.plan import Plan
 
 LISTED_AGENTS = 10_000
 LISTED_VALUES = 5_000_000  # agents times hypotheses

@@ -15,7 +15,6 @@ from beliefwire.coordinator.engines.runner import execute
 from beliefwire.coordinator.engines.watcher import Watcher
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.recording.directory import Directory
-from beliefwire.coordinator.recording.metrics import community_labels
 from beliefwire.coordinator.scenario import Scenario
 from beliefwire.coordinator.scenario.loading import load_scenario
 from beliefwire.experiments.sweeps import Setting, Sweep, combinations
@@ -38,7 +37,7 @@ def predicted_agents(scenario: Scenario, graphs: int) -> pd.DataFrame:
     for replicate in range(scenario.replicate, scenario.replicate + min(scenario.replicates, graphs)):
         plan = make_plan(scenario, replicate)
         agents = pd.DataFrame.from_dict(predict(plan, thresholds=False)["adaptive"]["agents"], orient="index")
-        tables.append(agents.assign(community=community_labels(plan)))
+        tables.append(agents.assign(community=plan.communities))
     return pd.concat(tables).reindex(columns=["community", "mean_mu", "variance_mu"])
 
 

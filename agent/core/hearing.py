@@ -1,0 +1,57 @@
+"""From the frames of one round to what the rule has heard."""
+
+import numpy as np
+
+from beliefwire.agent.core.neighbours import Usage
+from beliefwire.agent.rules import Heard
+from beliefwire.agent.weights import SMALLEST_WEIGHT, arc_weights, own_weights
+from beliefwire.protocol import messages as m
+
+
+class Hearing:
+    """Each speaker has a row after the agent's own. A missing speaker's weight goes to the agent itself."""
+
+    def __init__(self, spec: m.Spawn) -> None:
+        self._spec, self._speakers = spec, [neighbour for neighbour in spec.neighbours if neighbour.inward]
+        self._rows = {neighbour.name: row for row, neighbour in enumerate(self._speakers, 1)}
+        self._usage: Usage | None = None
+        self._heard_from: list[object] = []
+        self._heard, self._bytes = Heard.nothing(), memoryview(b"")
+
+    def hear(self, own: bytes, frames: list[m.Frame], usage: Usage) -> Heard:
+        """The weights are worked out again only when the speakers or their degrees have changed."""
+        rows = [own]
+        heard_from: list[object] = []
+        for frame in frames:
+            rows.append(frame.payload)
+            heard_from.append(frame.degree)
+        if len(frames) < len(self._speakers):
+            rows = [own] * (1 + len(self._speakers))
+            for frame in frames:
+                rows[self._rows[frame.sender]] = frame.payload
+                heard_from.append(frame.sender)
+        if usage is not self._usage or heard_from != self._heard_from:
+            self._usage, self._heard_from, self._heard = usage, heard_from, self._weigh(len(own) // 8, frames, usage)
+            self._bytes = self._heard.messages.data.cast("B")
+        self._bytes[:] = b"".join(rows)
+        return self._heard
+
+    def _weigh(self, width: int, frames: list[m.Frame], usage: Usage) -> Heard:
+        size = 1 + len(self._speakers)
+        linked, present, in_use = (
+            np.array([self._rows[name] for name in names], dtype=np.intp)
+            for names in (usage.linked, [frame.sender for frame in frames], [speaker.name for speaker in usage.heard])
+        )
+        given, paces = np.array([(0.0, 0.0), *((speaker.weight, speaker.pace) for speaker in self._speakers)]).T
+        degrees, weights, listeners = np.zeros(size), np.zeros(size), np.zeros(size, dtype=np.intp)
+        degrees[present] = [frame.degree for frame in frames]
+        own_given = np.array([self._spec.own_weight])
+        weights[linked] = arc_weights(self._spec.weights, listeners[linked], degrees[linked], given[linked], own_given)
+        weights = (weights * paces)[present]
+        matrix = np.full((1, size), SMALLEST_WEIGHT)
+        matrix[0, present], matrix[:, 0] = weights, own_weights(listeners[present], weights, 1)
+        heard = Heard(matrix, listeners[present], present, weights)
+        left_out = np.zeros(size, dtype=bool)
+        left_out[linked], left_out[in_use] = True, False
+        heard.messages, heard.silent = np.zeros((size, width), "<f8"), left_out[1:]
+        return heard

@@ -1,0 +1,201 @@
+"""What an agent knows of its neighbours: whose messages are valid, who is suspected, and which links are in use.
+
+A link that falls silent is broken, and its `epoch` rises. It comes back by a handshake of statuses, in which both ends
+agree on the first round in which they use it again:
+
+    SUSPECTED  this end hears nothing
+    HEARD      this end hears the other, and does not know yet that it is heard itself
+    OFFERED    each hears the other; this end has offered a round, and waits there for the other's
+    UP         both use the link, from the later of the two rounds
+
+An end that is told of a higher epoch breaks the link too. So a link that is silent one way is left out both ways.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from beliefwire.agent.weights import links_on
+from beliefwire.protocol import messages as m
+from beliefwire.protocol.codec import holds_numbers
+from beliefwire.protocol.events import AgentEvent, GaveUp, HeardAgain
+from beliefwire.protocol.faults import FOREVER
+from beliefwire.protocol.messages import LinkPhase
+
+UP, SUSPECTED, HEARD, OFFERED = LinkPhase.UP, LinkPhase.SUSPECTED, LinkPhase.HEARD, LinkPhase.OFFERED
+# From this end's phase and the other's, in the same epoch, to this end's next. Any other pair changes nothing.
+HANDSHAKE = {
+    (HEARD, HEARD): OFFERED,
+    (HEARD, OFFERED): UP,
+    (HEARD, UP): UP,
+    (OFFERED, OFFERED): UP,
+    (OFFERED, UP): UP,
+}
+EARLY_FRAMES = 18  # from one neighbour, for rounds that this agent has yet to reach
+RETURN_S = 10.0  # A neighbour that is due back from a planned outage has this long to start, on top of the patience.
+
+
+@dataclass(slots=True, eq=False)
+class Neighbour:
+    name: str
+    inward: m.Arc | None
+    outward: m.Arc | None
+    link: LinkPhase
+    epoch: int = 0
+    since: int = 0
+    incarnation: int = 0
+    round: int = 0  # the latest that it is known to have begun
+    quiet_s: float = 0.0
+    frames: dict[int, m.Frame] = field(default_factory=dict)  # by round, until they are used
+
+    def cut_end(self, round_: int) -> int:
+        """The round at which the link's latest planned outage ends, of those that have begun by this round."""
+        ends = [0]
+        for arc in filter(None, (self.inward, self.outward)):
+            passed = bisect_right(arc.cuts, round_)
+            ends += arc.cuts[passed : passed + 1] or [FOREVER] if passed % 2 else arc.cuts[max(0, passed - 1) : passed]
+        return max(ends)
+
+
+class Usage(Struct):
+    """The links of one round. It holds until round `end`, unless a link changes."""
+
+    heard: list[Neighbour]
+    told: list[str]
+    linked: list[str]  # the speakers that the graph has in this round, heard or not
+    degree: int  # the number of listeners that the graph has in this round, told or not
+    end: int
+
+
+class Neighbours:
+    """Only this class changes a `Neighbour`, apart from the timing policy taking its frames."""
+
+    def __init__(
+        self, spec: m.Spawn, may_rule_out: bool, counts: m.Counts, log: Callable[[AgentEvent, float], None]
+    ) -> None:
+        self._spec, self._may_rule_out, self._counts, self._log = spec, may_rule_out, counts, log
+        self._run = spec.run
+        self.by_name = {
+            n.name: Neighbour(n.name, n.inward, n.outward, SUSPECTED if n.is_absent else UP) for n in spec.neighbours
+        }
+        self.all = list(self.by_name.values())
+        self.payload_bytes = 0  # It is known once the agent has sent a message of its own.
+        self.usage = Usage([], [], [], 0, end=0)
+
+    def admit(self, message: m.Frame | m.Status, now_s: float) -> Neighbour | None:
+        """The sender, if the message is valid. Any other is counted and dropped."""
+        neighbour, counts = self.by_name.get(message.sender), self._counts
+        if neighbour is None or message.run != self._run or message.incarnation < neighbour.incarnation:
+            counts.rejected += 1
+            return None
+        if type(message) is m.Frame:
+            size = len(message.payload)
+            has_size = size == self.payload_bytes or (size % 8 == 0 and not self.payload_bytes)
+            if not (has_size and holds_numbers(message.payload, self._may_rule_out)):
+                counts.rejected += 1
+                return None
+            counts.delivered += 1
+            counts.delay_s += now_s - message.sent_s
+        if neighbour.link is SUSPECTED or message.incarnation != neighbour.incarnation:
+            self._hear_again(neighbour, message.incarnation, now_s)
+        neighbour.quiet_s = 0.0
+        if message.round > neighbour.round:
+            neighbour.round = message.round
+        return neighbour
+
+    def expect_payload(self, size: int) -> None:
+        """Frames that came before the size was known are checked now."""
+        self.payload_bytes = size
+        for neighbour in self.all:
+            for round_ in [round_ for round_, frame in neighbour.frames.items() if len(frame.payload) != size]:
+                del neighbour.frames[round_]
+                self._counts.rejected += 1
+                self._enter(neighbour, neighbour.link)
+
+    def take_status(self, neighbour: Neighbour, status: m.Status, first_unsent: int) -> bool:
+        """Take the handshake a step on. Returns whether this end's view of the link changed."""
+        before = neighbour.link, neighbour.epoch
+        if status.epoch > neighbour.epoch:
+            self._break(neighbour, HEARD, status.epoch)
+        if status.epoch == neighbour.epoch and (link := HANDSHAKE.get((neighbour.link, status.link))):
+            offered = neighbour.since if neighbour.link is OFFERED else first_unsent
+            neighbour.since = max(offered, status.since) if link is UP else offered
+            self._enter(neighbour, link)
+        return before != (neighbour.link, neighbour.epoch)
+
+    def count_silence(self, round_: int, now_s: float) -> None:
+        """Called on each of this agent's heartbeats.
+
+        Time-outs count those heartbeats and not seconds, so an agent that was paused or starved of processor time
+        does not take its neighbours for dead.
+        """
+        timing = self._spec.timing
+        for neighbour in self.all:
+            if neighbour.link is not SUSPECTED and (back := neighbour.cut_end(round_)) <= round_:
+                neighbour.quiet_s += timing.heartbeat_s
+                # The two extra heartbeats are those on either side of an outage that is just under the patience.
+                if neighbour.quiet_s > timing.patience_s + 2 * timing.heartbeat_s + RETURN_S * (neighbour.round < back):
+                    self._break(neighbour, SUSPECTED, neighbour.epoch + 1)
+                    self._log(GaveUp(neighbour.name), now_s)
+
+    def break_all(self) -> None:
+        """For an agent that has lost track of its links. Incarnations rise across the run, so this epoch is new."""
+        for neighbour in self.all:
+            self._break(neighbour, SUSPECTED if neighbour.link is SUSPECTED else HEARD, self._spec.incarnation << 32)
+
+    def _break(self, neighbour: Neighbour, link: LinkPhase, epoch: int) -> None:
+        neighbour.epoch, neighbour.since = epoch, 0
+        neighbour.frames.clear()
+        self._enter(neighbour, link)
+
+    def _hear_again(self, neighbour: Neighbour, incarnation: int, now_s: float) -> None:
+        if incarnation > neighbour.incarnation:
+            neighbour.incarnation, neighbour.round = incarnation, 0
+        if neighbour.link is SUSPECTED:
+            self._enter(neighbour, HEARD)
+        self._log(HeardAgain(neighbour.name, incarnation), now_s)
+
+    def _enter(self, neighbour: Neighbour, link: LinkPhase) -> None:
+        neighbour.link, self.usage = link, replace(self.usage, end=0)
+
+    def use(self, round_: int) -> Usage:
+        """Work out `usage` for this round."""
+        free, uptime = self._spec.timing.free, self._spec.link_uptime
+        heard, told, linked, degree, ends = [], [], [], 0, [FOREVER if uptime == 1 else round_ + 1]
+
+        def is_on(arc: m.Arc) -> bool:
+            return uptime == 1 or bool(links_on(np.array([arc.key], dtype=np.uint64), round_, uptime)[0])
+
+        def is_cut(arc: m.Arc) -> bool:
+            passed = bisect_right(arc.cuts, round_)
+            ends.extend(arc.cuts[passed : passed + 1])
+            return passed % 2 == 1
+
+        for neighbour in self.all:
+            is_agreed = neighbour.link is UP and neighbour.since <= round_
+            ends += [neighbour.since] * (neighbour.since > round_)
+            if neighbour.inward and is_on(neighbour.inward):
+                linked.append(neighbour.name)
+                if not is_cut(neighbour.inward) and (neighbour.link is not SUSPECTED if free else is_agreed):
+                    heard.append(neighbour)
+            if neighbour.outward and is_on(neighbour.outward):
+                degree += 1
+                if not is_cut(neighbour.outward) and (free or is_agreed):
+                    told.append(neighbour.name)
+            for stale in [] if free else [earlier for earlier in neighbour.frames if earlier < round_]:
+                del neighbour.frames[stale]
+        self.usage = Usage(heard, told, linked, degree, min(ends))
+        return self.usage
+
+    def checkpoint(self) -> dict[str, Any]:
+        return {n.name: [n.link.value, n.epoch, n.since, n.incarnation] for n in self.all}
+
+    def restore(self, links: dict[str, Any]) -> None:
+        for neighbour in self.all:
+            link, neighbour.epoch, neighbour.since, neighbour.incarnation = links[neighbour.name]
+            neighbour.link = LinkPhase(link)

@@ -1,0 +1,132 @@
+"""One agent's rounds: send, wait for the neighbours' frames, and update."""
+
+from typing import Any
+
+import numpy as np
+
+from beliefwire.agent.arrays import Array, columns
+from beliefwire.agent.core.hearing import Hearing
+from beliefwire.agent.core.neighbours import Neighbours, Usage
+from beliefwire.agent.core.observations import ObservationBuffer
+from beliefwire.agent.core.policy import Policy
+from beliefwire.agent.core.reports import Reports
+from beliefwire.agent.core.sender import Sender
+from beliefwire.agent.learner import Learner
+from beliefwire.protocol import messages as m
+from beliefwire.protocol.codec import MAX_PAYLOAD_BYTES, holds_numbers
+
+
+class Rounds:
+    def __init__(
+        self, spec: m.Spawn, learner: Learner, neighbours: Neighbours, policy: Policy, sender: Sender, reports: Reports
+    ) -> None:
+        self._learner, self._neighbours, self._policy = learner, neighbours, policy
+        self._sender, self._reports, self._records_psi = sender, reports, spec.schedule.psi
+        self._hearing = Hearing(spec)
+        self.observations = ObservationBuffer(learner, spec.rounds, reports.ask_for_observations)
+        self.round = spec.first_round  # the one in progress
+        self._evidence: Array | None = None  # of this round, once it has been sent
+        self._own = b""  # the rule's message for this round, once it has been sent
+        self._shared_bytes = -1  # the size of a message that goes to all listeners alike
+        self._last_told, self._changed_s = b"", 0.0
+        self._observations_lost = 0
+        self.is_erasing = False  # whether an empty restart has yet to erase the belief
+
+    @property
+    def first_unsent(self) -> int:
+        return self.round + bool(self._own)
+
+    def work(self, end: int, now_s: float) -> bool:
+        """Do as many rounds as can be done now. Returns whether that has brought the agent to round `end`."""
+        policy, learner = self._policy, self._learner
+        while (round_ := self.round) < end:
+            usage, evidence = self._neighbours.usage, self._evidence
+            if round_ >= usage.end:
+                usage = self._follow_links()
+            if evidence is None and (evidence := self.observations.evidence(round_)) is None:
+                return False
+            if not self._own:
+                if policy.may_wait and not policy.may_begin(round_, now_s):
+                    return False
+                self._evidence, told = evidence, learner.send(round_, evidence)
+                if told is not learner.message or told.nbytes != self._shared_bytes:
+                    self._send_with_care(told, usage, now_s)
+                    continue
+                self._own = told.tobytes()
+                self._sender.send_frame(usage.told, round_, usage.degree, self._own, now_s)
+            if policy.missing:
+                return False
+            before = learner.belief
+            learner.update(evidence, self._hearing.hear(self._own, policy.take_frames(round_, now_s), usage))
+            if round_ == self._reports.next_round:
+                self._reports.record(now_s, learner.snapshot(before, evidence, self._records_psi).tobytes())
+            self.round, self._own, self._evidence = round_ + 1, b"", None
+        return True
+
+    def _follow_links(self) -> Usage:
+        usage = self._neighbours.use(self.round)
+        self._policy.follow(usage, self.round)
+        self._learner.rule.degree = columns([len(usage.told)])
+        return usage
+
+    def _send_with_care(self, told: Array, usage: Usage, now_s: float) -> None:
+        """Send the first message, one that is not the truth, or one that differs by neighbour."""
+        learner, size = self._learner, 8 * told.shape[1]
+        if size > MAX_PAYLOAD_BYTES:
+            raise ValueError(f"the rule's message takes {size:,} bytes, and the limit is {MAX_PAYLOAD_BYTES:,}")
+        if size != self._neighbours.payload_bytes:
+            self._neighbours.expect_payload(size)
+        if not learner.rule.per_neighbour:
+            self._own, self._shared_bytes = learner.message.tobytes(), size
+            self._sender.send_frame(usage.told, self.round, usage.degree, told.tobytes(), now_s)
+            return
+        self._own = bytes(size)
+        if self._policy.relays and told.tobytes() != self._last_told:
+            self._changed_s, self._last_told = now_s, told.tobytes()
+        for listener, row in zip((n for n in self._neighbours.all if n.outward), told, strict=True):
+            if listener.name in usage.told:
+                self._sender.send_frame((listener.name,), self.round, usage.degree, row.tobytes(), now_s)
+
+    def start(self, now_s: float) -> None:
+        if self.first_unsent == 1:  # The prior is recorded as round 0.
+            prior = self._learner.belief
+            self._reports.record(
+                now_s, self._learner.snapshot(prior, np.zeros_like(prior), self._records_psi).tobytes()
+            )
+        self._reports.skip_to(self.round)
+
+    def check_range(self) -> None:
+        """Neighbours drop a message that has overflowed, so the agent that waits for them has to notice it."""
+        if not holds_numbers(self._own, self._learner.model.may_rule_out):
+            raise OverflowError("the belief has left the range of float64")
+
+    def erase_if_due(self) -> None:
+        """An empty restart erases the belief between two rounds, since a frame that was sent may have been used."""
+        if self.is_erasing and not self._own:
+            self.is_erasing, self._observations_lost = False, self.observations.count_before(self.round)
+            self._learner.forget()
+            self._follow_links()
+
+    def describe(self) -> dict[str, Any]:
+        """These fields of a report."""
+        return {
+            "observations": self.observations.count_before(self.round) - self._observations_lost,
+            "observations_lost": self._observations_lost,
+            "belief": self._learner.belief.tobytes(),
+            "changed_s": self._changed_s,
+        }
+
+    def checkpoint(self) -> dict[str, Any]:
+        return self._learner.checkpoint() | {
+            "round": self.round,
+            "own": self._own,
+            "observations": self.observations.count_before(self.round),
+            "observations_lost": self._observations_lost,
+            "is_erasing": self.is_erasing,
+        }
+
+    def restore(self, state: dict[str, Any], empty: bool) -> None:
+        self.round, self._own, self._observations_lost = state["round"], state["own"], state["observations_lost"]
+        self.is_erasing = state["is_erasing"] or empty
+        self._learner.restore(state)
+        self._neighbours.expect_payload(len(self._own))

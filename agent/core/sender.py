@@ -1,0 +1,72 @@
+"""An agent's outgoing side: frames and statuses, and the frames that it may have to send again."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from beliefwire.agent.core.injector import FaultInjector, Send
+from beliefwire.agent.core.neighbours import Neighbour
+from beliefwire.protocol import messages as m
+from beliefwire.protocol.codec import QUEUE_BYTES
+
+WINDOW_FRAMES = 16  # A speaker stays within this many frames of a listener that it does not hear in every round.
+
+
+class Sender:
+    def __init__(self, spec: m.Spawn, injector: FaultInjector, counts: m.Counts) -> None:
+        self._run, self._name, self._incarnation = spec.run, spec.agent, spec.incarnation
+        self._injector, self._counts = injector, counts
+        self.may_outrun = any(neighbour.inward != neighbour.outward for neighbour in spec.neighbours)
+        # Free-running agents never resend. Two frames are enough for a listener that is heard in every round too.
+        self._window = 0 if spec.timing.free else WINDOW_FRAMES if self.may_outrun else 2
+        self._kept = {n.name: deque[m.Frame](maxlen=self._window) for n in spec.neighbours if n.outward}
+        self.outbox: list[Send] = []
+
+    def send_frame(self, names: Sequence[str], round_: int, degree: int, payload: bytes, now_s: float) -> None:
+        frame = m.Frame(self._run, self._name, self._incarnation, round_, degree, now_s, payload)
+        for name in names:
+            self._kept[name].append(frame)
+        self._counts.sent += len(names)
+        self.outbox.append(
+            (self._injector.transmit(names, frame, now_s) if self._injector.link_faults else names, frame)
+        )
+
+    def send_status(self, neighbour: Neighbour, round_: int, asks: bool, now_s: float) -> None:
+        if not self._injector.is_queued(m.Status, neighbour.name, now_s):
+            link = neighbour.link, neighbour.epoch, neighbour.since
+            status = m.Status(self._run, self._name, self._incarnation, round_, *link, asks)
+            self._post((neighbour.name,), status, now_s)
+
+    def resend(self, neighbour: Neighbour, now_s: float) -> None:
+        """Send again what the neighbour has not acknowledged."""
+        for kept in [] if self._injector.is_queued(m.Frame, neighbour.name, now_s) else self._unacknowledged(neighbour):
+            self._counts.sent += 1
+            frame = m.Frame(
+                self._run, self._name, self._incarnation, kept.round, kept.degree, now_s, kept.payload, True
+            )
+            self._post((neighbour.name,), frame, now_s)
+
+    def has_room(self, neighbour: Neighbour) -> bool:
+        """Whether another frame can be kept for this listener, by count and by size."""
+        frames = self._unacknowledged(neighbour)
+        return len(frames) < 2 or (len(frames) < self._window and len(frames) * len(frames[0].payload) < QUEUE_BYTES)
+
+    def _unacknowledged(self, neighbour: Neighbour) -> Sequence[m.Frame]:
+        frames = self._kept.get(neighbour.name, deque())
+        while frames and (
+            neighbour.link is not m.LinkPhase.UP or frames[0].round < max(neighbour.round, neighbour.since)
+        ):
+            frames.popleft()
+        return frames
+
+    def _post(self, names: Sequence[str], message: m.Frame | m.Status, now_s: float) -> None:
+        self.outbox.append((self._injector.transmit(names, message, now_s), message))
+
+    def checkpoint(self) -> dict[str, Any]:
+        return {name: [[f.round, f.degree, f.payload] for f in frames] for name, frames in self._kept.items()}
+
+    def restore(self, kept: dict[str, Any]) -> None:
+        for name, frames in kept.items():
+            self._kept[name].extend(
+                m.Frame(self._run, self._name, 0, r, degree, 0.0, data) for r, degree, data in frames
+            )

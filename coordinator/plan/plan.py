@@ -1,0 +1,90 @@
+"""A scenario worked out in full for one replicate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beliefwire.agent import plugins
+from beliefwire.agent.arrays import Array
+from beliefwire.agent.beliefs import Belief
+from beliefwire.agent.rules import Rule, find_rule
+from beliefwire.coordinator.inputs.network import Network
+from beliefwire.coordinator.plan.faults import PlannedFault
+from beliefwire.coordinator.plan.schedule import Recording
+from beliefwire.coordinator.scenario import Scenario
+from beliefwire.coordinator.scenario.seed import Seed
+from beliefwire.coordinator.sources.source import Source, Supplier
+from beliefwire.coordinator.sources.truth import Truth
+from beliefwire.protocol.faults import Outage
+from beliefwire.protocol.messages import Model
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Plan:
+    """Code outside this package reads these fields, and never the scenario that they came from."""
+
+    _scenario: Scenario
+    seed: Seed
+    replicates: range  # the numbers of all that the run has
+    rounds: int
+    network: Network
+    uptime: float
+    communities: Any  # each agent's label, or None
+    block_model: tuple[list[int], Any] | None  # the sizes and the chances, if the graph was drawn from one
+    model: Model
+    belief: Belief
+    prior: Array  # a row for each agent, or one for all
+    rule_name: str
+    rule_options: Mapping[str, Any]
+    free: bool
+    ticks_s: Array
+    patience_s: float
+    over_tcp: bool
+    supplier: Supplier
+    source: Source | None  # None if the observations are on the hosts
+    truth: Truth | None
+    faults: Sequence[PlannedFault]
+    cuts: Mapping[int, list[int]]  # by arc: the rounds at which its planned outages begin and end in turn
+    recording: Recording
+    theory: Mapping[str, float]
+    expectations: Mapping[str, dict[str, float]]  # each metric's `min` and `max`
+    notes: Sequence[str]
+
+    @cached_property
+    def rule(self) -> type[Rule]:
+        return find_rule(self.rule_name)
+
+    @cached_property
+    def outages(self) -> list[Outage]:
+        return [outage for fault in self.faults for outage in fault.outages]
+
+    @cached_property
+    def link_keys(self) -> Any:
+        """One random key for each link, shared by the two arcs of an undirected one."""
+        network = self.network
+        ends = np.array([network.speakers, network.listeners])
+        links = np.unique(
+            [network.size, 1] @ (ends if network.directed else np.sort(ends, axis=0)), return_inverse=True
+        )[1]
+        return self.seed.generator("links").integers(0, 2**63, len(links), dtype=np.uint64)[links]
+
+    @property
+    def code(self) -> list[str]:
+        """The references to users' own code."""
+        names = self.rule_name, self.model.family, self.model.options.get("draw", "")
+        return [name for name in names if plugins.split_file(name) or plugins.is_in_memory(name)]
+
+    @property
+    def code_files(self) -> list[Path]:
+        """The users' files that agents need. Observations are drawn by the coordinator alone."""
+        return [place[0] for name in (self.rule_name, self.model.family) if (place := plugins.split_file(name))]
+
+    def as_table(self) -> dict[str, Any]:
+        """The scenario with its defaults filled in, so that it means the same whatever later defaults are."""
+        table = self._scenario.as_table()
+        table["graph"]["weights"] = self.network.scheme
+        return table | {"rounds": self.rounds, "rule": {"name": self.rule_name, **self.rule_options}}

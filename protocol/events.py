@@ -1,0 +1,81 @@
+"""What goes into a run's event log."""
+
+import re
+from typing import Any
+
+from msgspec import Struct, to_builtins
+
+
+class Event(Struct, tag=True, kw_only=True, omit_defaults=True):
+    time_s: float = -1.0  # Whoever logs the event sets its time, and its round if it has none.
+    round: int = 0
+    agent: str = ""
+
+    def record(self) -> dict[str, Any]:
+        """As a line of events.jsonl, where `event` is the type's name unless the event has its own."""
+        fields = to_builtins(self)
+        return {"event": re.sub(r"\B([A-Z])", r"-\1", fields.pop("type")).lower(), **fields}
+
+
+class Began(Event):
+    kind: str
+    fault: int
+    links: dict[str, list[float]]
+
+
+class Ended(Event):
+    kind: str
+    fault: int
+
+
+class GaveUp(Event):
+    neighbour: str
+
+
+class HeardAgain(Event):
+    neighbour: str
+    incarnation: int
+
+
+AgentEvent = Began | Ended | GaveUp | HeardAgain
+
+
+class Start(Event):
+    pid: int | None
+
+
+class OutageBegan(Event):
+    event: str  # crash or pause
+    fault: int
+    pid: int | None
+
+
+class OutageEnded(Event):
+    event: str  # restart, resume or join
+    pid: int | None
+    fault: int | None = None  # None after a death that nobody planned
+
+
+class Lost(Event):
+    cause: str
+    pid: int | None
+
+
+class Found(Event):
+    pass
+
+
+class Failed(Event):
+    reason: str
+
+
+class Truth(Event):
+    truth: Any
+
+
+class HostReconnected(Event):
+    host: str
+
+
+class HostReplaced(Event):
+    host: str
