@@ -9,6 +9,8 @@ Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
+ROUNDING = 1e-12  # The relative error that the sums of a long run may gather.
+
 
 def all_parts(conditions: Mask) -> Mask:
     """Whether a condition holds along the whole last axis."""
@@ -35,6 +37,12 @@ def normalise(log_belief: Array) -> Array:
     """Log-probabilities that sum to one. A belief that rules out everything stays as it is."""
     total = log_sum(log_belief)
     return log_belief - np.where(np.isinf(total), 0.0, total)
+
+
+def likeliest(logs: Array) -> Mask:
+    """The log-probabilities along the last axis that equal the highest, up to rounding."""
+    peak = logs.max(axis=-1, keepdims=True)
+    return logs >= peak - ROUNDING * (1 + np.abs(peak))
 
 
 def weighted_logs(weights: Array, logs: Array) -> Array:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, Indices, Mask, normalise
+from beliefwire.agent.arrays import Array, Indices, Mask, likeliest, normalise
 from beliefwire.agent.beliefs.family import Family, Likelihood
 
 CREDIBILITY = 0.95
@@ -27,6 +27,10 @@ class Belief(ABC):
     @abstractmethod
     def lift(self, statistics: Array) -> Array:
         """Statistics, or a sum of them, in the coordinates of x."""
+
+    @abstractmethod
+    def is_proper(self, x: Array) -> Mask:
+        """Whether each row is a valid belief, which may still be flat."""
 
     @abstractmethod
     def keys(self, x: Array) -> dict[str, Array]:
@@ -52,6 +56,9 @@ class Conjugate(Belief):
 
     def lift(self, statistics: Array) -> Array:
         return statistics
+
+    def is_proper(self, x: Array) -> Mask:
+        return self.likelihood.is_proper(x)
 
     def keys(self, x: Array) -> dict[str, Array]:
         return self.likelihood.keys(x)
@@ -84,6 +91,13 @@ class Finite(Belief):
             logs[(rows > 0) @ self._impossible] = -np.inf
         return logs.reshape(*statistics.shape[:-1], self.size)
 
+    def is_proper(self, x: Array) -> Mask:
+        return np.ones(x.shape[:-1], dtype=bool)
+
+    def is_tied(self, x: Array) -> Mask:
+        """Whether the two likeliest points of each row are equal up to rounding, or everything is ruled out."""
+        return np.asarray(likeliest(x).sum(axis=-1) > 1)
+
     def keys(self, x: Array) -> dict[str, Array]:
         return {"log_probabilities": normalise(x)}
 
@@ -96,11 +110,11 @@ class Finite(Belief):
 
     def read(self, x: Array) -> tuple[Array, Array]:
         probabilities = self.probabilities(x)
-        likeliest = self.points[x.argmax(axis=-1)]
+        best = self.points[x.argmax(axis=-1)]
         centre = np.median(self.points, axis=0)
         mean = probabilities @ (self.points - centre)
         sd = np.sqrt(np.maximum(probabilities @ (self.points - centre) ** 2 - mean**2, 0.0))
-        return (centre + mean if self.is_grid else likeliest + 0 * mean), sd
+        return (centre + mean if self.is_grid else best + 0 * mean), sd
 
     def estimate(self, x: Array) -> Array:
         return super().estimate(x) if self.is_grid else self.points[x.argmax(axis=-1)]

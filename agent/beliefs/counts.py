@@ -83,6 +83,9 @@ class Multinomial(Family):
         require(alpha > 0, f"{' and '.join(self.flat)} must be above 0")
         return alpha - np.ones(self.size)
 
+    def is_proper(self, x: Array) -> Mask:
+        return all_parts(x > -1)
+
     def keys(self, x: Array) -> dict[str, Array]:
         return {"alpha": x + 1}
 

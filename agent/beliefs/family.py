@@ -108,6 +108,10 @@ class Family(Likelihood):
         """x from the belief's keys. Raises ValueError if they make no belief."""
 
     @abstractmethod
+    def is_proper(self, x: Array) -> Mask:
+        """Whether x is a belief of the family, or the flat limit of one, up to rounding."""
+
+    @abstractmethod
     def keys(self, x: Array) -> dict[str, Array]: ...
 
     @abstractmethod

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, Mask, columns
+from beliefwire.agent.arrays import ROUNDING, Array, Mask, columns
 from beliefwire.agent.beliefs.family import Constant, Family, Hints, log, positive, require
 from beliefwire.agent.beliefs.rates import ratio_of_means
 from beliefwire.protocol.errors import InputError
@@ -66,6 +66,9 @@ class GaussianMean(Family):
     def natural(self, keys: dict[str, Array]) -> Array:
         require(keys["sd"] > 1e-100, "sd must be above 0")
         return columns((keys["mean"] - self.origin) / keys["sd"] ** 2, keys["sd"] ** -2)
+
+    def is_proper(self, x: Array) -> Mask:
+        return x[..., 1] >= 0
 
     def keys(self, x: Array) -> dict[str, Array]:
         mean, sd = self.moments(x)
@@ -142,6 +145,10 @@ class Gaussian(Family):
         mean, count, shape, rate = keys["mean"] - self.origin, keys["count"], keys["shape"], keys["rate"]
         require((shape > 0) & (rate >= 0) & (count >= 0), "shape must be above 0, and rate and count at least 0")
         return columns(shape - 0.5, count, count * mean, 2 * rate + count * mean**2)
+
+    def is_proper(self, x: Array) -> Mask:
+        shape, count, total, squares = np.moveaxis(x, -1, 0)
+        return (shape > -0.5) & (count >= 0) & (squares >= 0) & (total**2 <= count * squares * (1 + ROUNDING))
 
     def keys(self, x: Array) -> dict[str, Array]:
         mean = x[..., 2] / positive(x[..., 1])

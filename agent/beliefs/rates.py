@@ -27,6 +27,9 @@ class GammaFamily(Family):
         require((keys["shape"] > 0) & (keys["rate"] >= 0), "shape must be above 0, and rate at least 0")
         return columns(keys["shape"] - 1, keys["rate"])
 
+    def is_proper(self, x: Array) -> Mask:
+        return (x[..., 0] > -1) & (x[..., 1] >= 0)
+
     def keys(self, x: Array) -> dict[str, Array]:
         return {"shape": x[..., 0] + 1, "rate": x[..., 1]}
 
