@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array
+from beliefwire.agent.arrays import Array, Indices
 from beliefwire.agent.beliefs import Belief
 from beliefwire.agent.observations import Block
 from beliefwire.agent.rules import Heard, Rule
@@ -16,22 +16,45 @@ from beliefwire.protocol.faults import Misconduct
 class Learner:
     """A round is `send` and then `update`, with the same evidence. Each array has a row for each agent."""
 
-    def __init__(self, model: Belief, prior: Array, make_rule: Callable[[], Rule]) -> None:
-        self.model, self._prior, self._make_rule = model, prior, make_rule
+    def __init__(self, model: Belief, prior: Array, make_rule: Callable[[], Rule], tallies: bool = False) -> None:
+        """With `tallies`, beliefs and evidence get a last column that counts observations."""
+        self.model, self._make_rule, self.tallies = model, make_rule, tallies
+        self._prior = np.pad(prior, ((0, 0), (0, int(tallies))))
         self._misconduct: dict[int, Misconduct] = {}  # by row
         self._stubborn: dict[int, tuple[Array, Array | None]] = {}  # what each holds, and what it keeps saying
         self.forget()
 
-    def forget(self) -> None:
-        """Start from the prior."""
-        self.belief, self.rule = self._prior.copy(), self._make_rule()
-        self.rule.start(self._prior.copy())
-        self._send, self._update = checked_steps(self.rule, self.model.may_rule_out)
-        self.message = self.belief  # the rule's own, of the latest round
+    @property
+    def parameters(self) -> Array:
+        """The beliefs without their tally."""
+        return self.belief[:, : self.model.size]
+
+    @property
+    def held(self) -> Array:
+        """How many observations' worth of evidence each agent holds, if it tallies."""
+        return self.rule.holdings(self.belief)[:, self.model.size]
+
+    def forget(self, rows: Indices | None = None) -> None:
+        """Start from the prior. For only some rows, the rule's arrays with a row for each agent are reset there."""
+        fresh = self._make_rule()
+        fresh.start(self._prior.copy())
+        if rows is None:
+            self.belief, self.rule = self._prior.copy(), fresh
+            self._send, self._update = checked_steps(self.rule, self.model.may_rule_out)
+            self.message = self.belief  # the rule's own, of the latest round
+            return
+        for owner, name, value in (
+            (self, "belief", self._prior),
+            *((self.rule, *item) for item in vars(fresh).items()),
+        ):
+            if isinstance(value, np.ndarray) and value.shape[:1] == self._prior.shape[:1]:
+                setattr(owner, name, getattr(owner, name).copy())
+                getattr(owner, name)[rows] = value[rows]
 
     def evidence(self, block: Block) -> Array:
         """What Bayes' rule adds in each round of the block."""
-        return block.by_round(self.model.evidence(block.values))
+        evidence = block.by_round(self.model.evidence(block.values))
+        return np.concatenate([evidence, block.counts()[..., None]], axis=-1) if self.tallies else evidence
 
     def total_evidence(self, block: Block) -> Array:
         return self.model.lift(self.model.statistics(block.values).sum(axis=0))
@@ -65,17 +88,33 @@ class Learner:
     def snapshot(self, before: Array, evidence: Array, with_psi: bool) -> Array:
         """What is recorded of a round that began with the belief `before`: the new belief, and perhaps the one sent."""
         if not with_psi:
-            return self.belief
-        return np.hstack([self.belief, self.rule.belief_sent(before, evidence, self.message)])
+            return self.parameters
+        return np.hstack([self.parameters, self.rule.belief_sent(before, evidence, self.message)[:, : self.model.size]])
+
+    def receive(self, amount: Array, in_full: bool) -> Array | None:
+        """Add to one agent's holdings as much of this amount as leaves its belief proper. Returns what is left."""
+        if self._stubborn:
+            return None
+        holdings = self.rule.holdings(self.belief)
+        for share in (1.0, 0.25, 0.0625):
+            changed = self.rule.with_holdings(holdings + share * amount)
+            if changed and (in_full or self.model.is_proper(changed[0][:, : self.model.size]).all()):
+                self.belief = changed[0]
+                vars(self.rule).update(changed[1])
+                return None if share == 1 else (1 - share) * amount
+        return amount
 
     def misbehave(self, faults: dict[int, Misconduct]) -> None:
         """From now on, just these rows lie or are stubborn."""
-        self._misconduct, earlier, self._stubborn = faults, self._stubborn, {}
+        self._stubborn = {
+            row: state for row, state in self._stubborn.items() if faults.get(row) == self._misconduct[row]
+        }
+        self._misconduct = faults
         for row, fault in faults.items():
-            if not fault.learns:
+            if not fault.learns and row not in self._stubborn:
                 self.belief = self.belief.copy()
-                self.belief[row] = np.frombuffer(fault.belief) if fault.belief else self.belief[row]
-                self._stubborn[row] = earlier.get(row) or (self.belief[row].copy(), None)
+                self.belief[row, : len(fault.belief) // 8] = np.frombuffer(fault.belief)
+                self._stubborn[row] = self.belief[row].copy(), None
 
     def _heeded(self, evidence: Array) -> Array:
         evidence = evidence.copy()

@@ -36,6 +36,11 @@ def decode(data: bytes, decoder: Decoder[Any] = _MESSAGE) -> Any:
         raise Malformed(str(error)) from error
 
 
+def queue_messages(message_bytes: int) -> int:
+    """How many messages may wait at each end of a link. ZeroMQ limits their number, and not their size."""
+    return max(6, min(1000, QUEUE_BYTES // message_bytes))
+
+
 def holds_numbers(payload: bytes, allow_impossible: bool) -> bool:
     """Whether float64 bytes are all finite, or -inf where a hypothesis may be impossible."""
     exponents = payload[7::8]

@@ -37,7 +37,18 @@ class HeardAgain(Event):
     incarnation: int
 
 
-AgentEvent = Began | Ended | GaveUp | HeardAgain
+class CutOff(Event):
+    """The link broke for another reason than this agent's own time-out."""
+
+    neighbour: str
+
+
+class Relinked(Event):
+    neighbour: str
+    since: int  # the round from which lockstep uses the link again
+
+
+AgentEvent = Began | Ended | GaveUp | HeardAgain | CutOff | Relinked
 
 
 class Start(Event):

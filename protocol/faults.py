@@ -91,6 +91,14 @@ class LinkFault(Fault):
         """Act on one message. `draws` are uniform, and depend only on the seed, the link and the message's number."""
         raise TypeError(f"the link fault {self.kind!r} does not say what it does to a message")
 
+    def cuts(self, neighbour: str) -> bool:
+        """Whether nothing at all gets through to this neighbour."""
+        return False
+
+    def holds_up_s(self, neighbour: str, size_bytes: int) -> float:
+        """About the longest that a message to this neighbour is held up."""
+        return 0.0
+
 
 class Loss(LinkFault):
     def apply(self, transit: Transit, numbers: list[float], draws: tuple[float, float]) -> None:
@@ -105,10 +113,16 @@ class Loss(LinkFault):
         transit.survival *= 1 - rate
         transit.dropped_by = transit.dropped_by or ("loss" if lost else None)
 
+    def cuts(self, neighbour: str) -> bool:
+        return self.links[neighbour][0] == 1
+
 
 class Partition(LinkFault):
     def apply(self, transit: Transit, numbers: list[float], draws: tuple[float, float]) -> None:
         transit.dropped_by, transit.survival = "partition", 0.0
+
+    def cuts(self, neighbour: str) -> bool:
+        return True
 
 
 class Duplicate(LinkFault):
@@ -123,6 +137,9 @@ class Delay(LinkFault):
         copies = zip(transit.delays_s, draws, strict=False)
         transit.delays_s = [delay_s + max(0.0, mean_s + jitter_s * (2 * draw - 1)) for delay_s, draw in copies]
 
+    def holds_up_s(self, neighbour: str, size_bytes: int) -> float:
+        return sum(self.links[neighbour])
+
 
 class Bandwidth(LinkFault):
     def apply(self, transit: Transit, numbers: list[float], draws: tuple[float, float]) -> None:
@@ -132,6 +149,9 @@ class Bandwidth(LinkFault):
         else:
             link.busy_until_s = max(transit.now_s, link.busy_until_s) + sending_s
             transit.delays_s = [delay_s + link.busy_until_s - transit.now_s for delay_s in transit.delays_s]
+
+    def holds_up_s(self, neighbour: str, size_bytes: int) -> float:
+        return 2 * size_bytes / self.links[neighbour][0]
 
 
 class Misconduct(Fault):

@@ -34,6 +34,7 @@ class Phase(StrEnum):
     RUNNING = auto()
     AWAITING_OUTAGE = auto()
     DONE = auto()
+    SETTLING = auto()
     STOPPED = auto()
     CLOSED = auto()
 
@@ -65,6 +66,8 @@ class Status(Tagged):
     epoch: int  # It rises each time that the link breaks.
     since: int  # the first round in which the link is used in this epoch
     asks: bool  # for a status in return, and for the frames that it has not acknowledged
+    statement: bytes = b""  # the sender's ledger of this link, during a handshake
+    is_closing: bool = False  # The link was broken only to settle it at the end of the run.
 
 
 # What an agent is told at its start
@@ -75,6 +78,7 @@ class Arc(NamedTuple):
 
     key: int = 0  # It seeds the rounds in which a changing link is on.
     cuts: Sequence[int] = ()  # Rounds at which a planned outage begins and ends in turn, in rising order.
+    contacts: Sequence[int] | None = None  # the rounds in which it exists, if it does not always
 
 
 class Neighbour(NamedTuple):
@@ -83,6 +87,7 @@ class Neighbour(NamedTuple):
     outward: Arc | None
     weight: float  # only under weights = "file"
     pace: float  # It scales the weight, where the agent ticks faster than it can be answered.
+    fresh_s: float  # A free-running agent stops using a belief this long after it came.
     public_key: bytes
     is_absent: bool  # It is gone or yet to join, and so not worth waiting for.
 
@@ -102,7 +107,6 @@ class Timing(NamedTuple):
     heartbeat_s: float
     resend_s: float  # the shortest wait before a resend
     report_s: float
-    settle_s: float  # A free run whose rule settles ends once nothing has changed for this long.
 
 
 class Schedule(NamedTuple):
@@ -127,6 +131,10 @@ class Spawn(Struct, array_like=True, kw_only=True):
     rule: str
     rule_options: dict[str, Any]
     network_size: int | None
+    origin: int  # These two are 0 unless the rule needs them.
+    origins: int
+    stake: float  # its weight in the network's conserved total, or 0 if nothing is conserved
+    message_bytes: int  # roughly
     weights: str
     own_weight: float
     link_uptime: float
@@ -192,10 +200,17 @@ class Release(Tagged):
     round: int
 
 
-class Finish(Tagged):
-    """Stop sending and report. The second one, once all have stopped, collects the final message counts."""
+class Flush(Tagged):
+    """Report at once."""
 
     agent: str
+
+
+class Finish(Tagged):
+    """Stop, settle the links and report. A second one, once all have stopped, collects the final state."""
+
+    agent: str
+    gone: list[str]  # neighbours with whom nothing can be settled
 
 
 # From an agent or its host to the coordinator
@@ -213,6 +228,8 @@ class Counts:
     injected_loss: float = 0.0  # the expected number of losses
     injected_delay_s: float = 0.0
     delay_s: float = 0.0
+    ticks: int = 0  # of a free-running agent
+    used: dict[str, int] = field(default_factory=dict)  # on how many of them it had a belief from each speaker
     timers: int = 0
     lateness_s: float = 0.0
     worst_lateness_s: float = 0.0
@@ -220,6 +237,15 @@ class Counts:
     def add_timer(self, late_s: float) -> None:
         self.timers, self.lateness_s = self.timers + 1, self.lateness_s + late_s
         self.worst_lateness_s = max(self.worst_lateness_s, late_s)
+
+
+class Account(NamedTuple):
+    """An agent's evidence, in observations."""
+
+    held: float
+    erased: float  # by empty restarts
+    mass: float  # by which its belief is multiplied to give what it holds
+    gains: dict[str, float]  # over each link, weighted by its stake; empty until the run ends
 
 
 class AboutAgent(Tagged):
@@ -248,7 +274,9 @@ class Report(AboutAgent, kw_only=True):
     observations: int
     observations_lost: int
     belief: bytes
-    changed_s: float
+    account: Account | None  # if the rule tallies
+    changed_round: int  # the latest in which a free-running agent's message changed, if its rule settles
+    heard_rounds: dict[str, int]  # each speaker's latest frame that its own message has taken in
     recorded_rounds: list[int]
     recorded_times_s: list[float]
     snapshots: bytes
@@ -290,7 +318,7 @@ class Goodbye(Tagged):
     refusal: str  # empty when the run has ended, or else why either end will not go on
 
 
-AgentCommand = Connect | Start | Observations | Refetch | Inject | Release | Finish
+AgentCommand = Connect | Start | Observations | Refetch | Inject | Release | Flush | Finish
 Command = Launch | Signal | AgentCommand
 Notice = Listening | Linked | Need | Report | Failed | Exited
 Message = Frame | Status | Command | Notice | Hello | Welcome | Goodbye

@@ -1,109 +1,263 @@
-"""Random networks under random faults that all heal. `python tests/fuzz.py FIRST END` runs a range of seeds.
+"""Random networks under random faults. `python tests/fuzz.py FIRST END [ENGINE]` runs a range of seeds.
 
-Agent i only observes category i of a multinomial, so a belief's i-th coordinate is how much of i's evidence it holds.
+Agent i observes only category i of a multinomial, so a belief's i-th coordinate is how much of i's evidence it holds.
+With an engine named, it uses only the public API, and so runs on any release. Without one it drives the simulation
+directly, which is several times faster.
 """
 
 import sys
+import tempfile
+from collections import Counter
+from types import SimpleNamespace
 
+import networkx as nx
 import numpy as np
 import oracle
 
 import beliefwire
-from beliefwire.coordinator.control.coordinator import Stage
-from beliefwire.coordinator.control.launcher import Setup
-from beliefwire.coordinator.engines.simulated import Simulation
-from beliefwire.coordinator.plan.building import make_plan
+
+RULES = ["geometric"] * 5 + ["push-sum"] * 3 + ["exact"] * 3 + ["tree", "adaptive", "linear", "minimum", "alone"]
+FINITE = ("linear", "minimum")
+TOLERANCE = 1e-9
 
 
-def draw_scenario(seed):
+def draw(seed):
     rng = np.random.default_rng(seed)
 
     def pick(*options):
         return options[rng.integers(len(options))]
 
-    def time(low, high):
-        return f"{rng.uniform(low, high):.4f}s"
+    rule, n, rounds = pick(*RULES), int(rng.integers(2, 7)), int(rng.integers(12, 26))
+    free = rule != "push-sum" and rng.random() < 0.4
+    directed = rule != "tree" and rng.random() < (0.5 if rule == "push-sum" else 0.2)
+    graph = nx.empty_graph(n, nx.DiGraph if directed else nx.Graph)
+    graph.add_edges_from(
+        (i, (i + 1) % n if directed else int(rng.integers(i + 1, n))) for i in range(n - (not directed))
+    )
+    graph.add_edges_from((a, b) for a, b in rng.integers(n, size=(pick(0, 1, n), 2)).tolist() if a != b)
+    scheme = "uniform" if directed else pick("lazy-metropolis", "metropolis", "uniform")
+    patience_s = pick(0.1, 0.1, 0.3, 5.0)
+    timing = {"mode": "free" if free else "lockstep"} | ({} if patience_s == 5 else {"patience": f"{patience_s}s"})
+    round_s = 0.001
+    if free or rng.random() < 0.5:
+        round_s = patience_s / pick(4, 8)
+        timing["tick"] = {"uniform": [f"{round_s * pick(1, 0.3)}s", f"{round_s}s"]}
 
-    n, rule, mode = int(rng.integers(2, 9)), pick("geometric", "exact"), pick("lockstep", "free")
-    kind = pick("cycle", "path", "star", "complete", "erdos-renyi")
-    directed = rule == "geometric" and kind in ("cycle", "complete") and bool(pick(0, 1))
-    patience, faults = pick("60ms", "150ms", "5s"), []
-    for _ in range(rng.integers(1, 6)):
+    def time(low_s, high_s):
+        return f"{rng.uniform(low_s, high_s):.5f}s"
+
+    def agents(most):
+        return [str(agent) for agent in rng.choice(n, rng.integers(1, most + 1), replace=False)]
+
+    faults, in_rounds = [], rng.random() < 0.35
+    for _ in range(rng.integers(1, 5)):
+        link = [str(end) for end in pick(*graph.edges)]
         fault = pick(
-            {"kind": "loss", "rate": rng.uniform(0, 0.7), "burst": pick(1, 4)},
-            {"kind": "loss", "rate": {"uniform": [0.0, 0.8]}},
-            {"kind": "loss", "rate": 1, "links": [["0", "1"]]}
-            if kind != "erdos-renyi"
-            else {"kind": "loss", "rate": 1},
-            {"kind": "delay", "mean": time(0, 0.04), "jitter": time(0, 0.04)},
-            {"kind": "duplicate", "rate": 0.5},
-            {"kind": "bandwidth", "bytes_per_s": rng.uniform(5e3, 5e4)},
-            {"kind": "partition", "count": int(rng.integers(1, n))},
-            {"kind": "pause", "count": 1},
-            {"kind": "crash", "count": pick(1, 2), "restart": pick("checkpoint", "checkpoint", "empty")},
-            {"kind": "crash", "count": 1},
+            {"kind": "loss", "rate": rng.uniform(0, 0.6), "burst": pick(1, 4)},
+            {"kind": "delay", "mean": time(0, 3 * round_s), "jitter": time(0, 3 * round_s)},
+            pick(
+                {"kind": "duplicate", "rate": 0.5},
+                {"kind": "bandwidth", "bytes_per_s": rng.uniform(100, 1000) / round_s},
+            ),
+            {"kind": "loss", "rate": 1, "links": [link if directed else link[:: pick(1, -1)]]},
+            {"kind": "partition", "agents": agents(n - 1)},
+            {"kind": "partition", "agents": agents(n - 1)},
+            {"kind": "pause", "agents": agents(1)},
+            {"kind": "crash", "agents": agents(2), "restart": pick("checkpoint", "checkpoint", "empty")},
+            {"kind": "crash", "agents": agents(1)},
         )
-        # A cut that lasts some rounds outlasts any patience, so the long patience goes with times only.
-        duration = pick(time(0.001, 0.4), time(0.001, 0.4) if patience == "5s" else int(rng.integers(1, 15)))
-        faults.append({**fault, "at": pick(time(0, 0.3), int(rng.integers(0, 15))), "duration": duration})
-    if rng.random() < 0.2:
-        faults.append({"kind": "churn", "rate": 0.03, "duration": 15, "downtime": time(0.01, 0.2)})
-    if rng.random() < 0.2:
-        faults.append({"kind": "join", "count": 1, "at": pick(time(0, 0.2), int(rng.integers(2, 15)))})
-    return {
+        at, length = int(rng.integers(1, rounds)), int(rng.integers(1, 10))
+        if not in_rounds:
+            at = pick(at, time(0.0001, 0.7 * rounds * round_s))
+            short, long = time(0.01 * patience_s, 0.7 * patience_s), time(patience_s, 2.5 * patience_s)
+            length = pick(short, long, long, length)
+        for_good = rng.random() < 0.12 and "restart" not in fault and fault["kind"] not in ("delay", "bandwidth")
+        faults.append({**fault, "at": at} | ({} if for_good else {"duration": length}))
+    if rng.random() < 0.12:
+        faults.append(
+            {
+                "kind": "join",
+                "agents": agents(1),
+                "at": pick(int(rng.integers(2, rounds)), *[time(0.0001, 9 * round_s)] * (not in_rounds)),
+            }
+        )
+    if rng.random() < 0.1 and not in_rounds:
+        faults.append({"kind": "churn", "rate": 0.04, "downtime": time(0.01 * patience_s, 1.6 * patience_s)})
+    hypotheses = rng.dirichlet(np.full(n, 5.0), 3) if rule in FINITE else None
+    scenario = {
         "seed": seed,
-        "rounds": 140,
-        "graph": {"kind": kind, "n": n, "directed": directed, **({} if directed else {"weights": "metropolis"})},
-        "model": {"family": "multinomial"},
+        "rounds": rounds,
+        "graph": {"file": graph, "weights": scheme, "uptime": pick(1.0, 1.0, 1.0, 1.0, 0.6)},
+        "model": {"family": "multinomial"} | ({} if hypotheses is None else {"hypotheses": hypotheses.tolist()}),
         "observations": {"truth": {"values": np.eye(n).tolist()}},
-        "rule": {"name": rule},
-        "timing": {"mode": mode, "tick": {"uniform": ["8ms", "20ms"]}, "patience": patience},
+        "rule": {"name": "exact", "method": "tree"} if rule == "tree" else {"name": rule},
+        "timing": timing,
         "faults": faults,
-        "record": {"every": 1000},
     }
+    hears = nx.to_numpy_array(graph, weight=None).T > 0
+    changing = scenario["graph"]["uptime"] < 1
+    stakes = np.ones(n) if rule == "push-sum" or scheme != "uniform" else 1.0 + hears.sum(axis=1)
+    conserves = rule == "push-sum" or (rule == "geometric" and not directed and not (changing and scheme == "uniform"))
+    return SimpleNamespace(**locals())
 
 
-def check(seed):
-    table = draw_scenario(seed)
-    plan = make_plan(beliefwire.scenario(table))
-    simulation = Simulation(plan, Setup())
-    core, exact = simulation.coordinator, table["rule"]["name"] == "exact"
+def run_through_api(case, engine):
+    with tempfile.TemporaryDirectory() as folder:
+        result = beliefwire.run(case.scenario, engine=engine, out=folder)
+        beliefs, key = result.beliefs, "log_probabilities" if case.rule in FINITE else "alpha"
+        history = np.full((case.rounds + 1, case.n, 3 if case.rule in FINITE else case.n), np.nan)
+        history[beliefs["round"], beliefs["agent"].astype(int)] = np.stack(beliefs[key]) - (key == "alpha")
+        agents = list(result.summary["agents"].values())
+        return SimpleNamespace(
+            status=result.status,
+            x=np.array([agent["belief"][key] for agent in agents], dtype=float) - (key == "alpha"),
+            agents={
+                key: np.array([agent.get(key) for agent in agents])
+                for key in agents[0]
+                if key not in ("belief", "estimate")
+            },
+            history=history,
+            events=result.events.to_dict("records"),
+            evidence=result.summary.get("evidence"),
+        )
+
+
+def run_directly(case):
+    from beliefwire.coordinator.control.coordinator import Stage
+    from beliefwire.coordinator.control.launcher import Setup
+    from beliefwire.coordinator.engines.simulated import Simulation
+    from beliefwire.coordinator.plan.building import make_plan
+    from beliefwire.coordinator.recording.evidence import account_for_evidence
+    from beliefwire.coordinator.recording.outcome import outcome_of
+
+    plan = case.plan = make_plan(beliefwire.scenario(case.scenario))
+    case.simulation = simulation = Simulation(plan, Setup(shared_cores=case.seed % 2))
     simulation.launch()
-    while core.stage is not Stage.OVER:
+    while simulation.coordinator.stage is not Stage.OVER:
         simulation.advance(1000)
-        assert simulation.now_s < 120, "it does not finish"
-    assert not core.degraded
-    reports = [member.report for member in core.agents.all]
-    assert [report.rounds for report in reports] == [plan.rounds] * len(reports)
-    held = np.array([report.observations for report in reports])
-    assert (
-        held + [r.observations_lost for r in reports] == [plan.rounds + 1 - m.first_round for m in core.agents.all]
-    ).all()
-    beliefs = np.array([np.frombuffer(report.belief) for report in reports])
-    # Lockstep stops with the last observations still on their way.
-    if exact and plan.free:
-        assert (beliefs == held).all(), "it did not settle on the total"
-    elif exact:
-        assert (beliefs >= held - len(held)).all(), "it did not catch up with the total"
-    else:
-        assert (beliefs > 0).all(), "someone's evidence never reached someone else"
-    unchanged = all(fault["kind"] != "join" and fault.get("restart") != "empty" for fault in table["faults"])
-    if not plan.free and not exact and table["timing"]["patience"] == "5s" and unchanged:
-        clean = oracle.recursion(_weights(plan.network), 0.0, np.tile(np.eye(len(held)), (plan.rounds, 1, 1)))
-        assert np.allclose(beliefs, clean, rtol=1e-12), "short outages changed the numbers"
+        assert simulation.now_s < 60 + 150 * case.patience_s, "it does not finish"
+    outcome = outcome_of(simulation.coordinator, 0.0, 0.0)
+    masses = {} if outcome.holdings is None or outcome.holdings.mass is None else {"mass": outcome.holdings.mass}
+    return SimpleNamespace(
+        status=outcome.status,
+        x=outcome.beliefs,
+        agents={key: np.array(values) for key, values in (outcome.agents | masses).items()},
+        history=np.concatenate([rows.snapshots for rows in outcome.rows if rows]),
+        events=[event.record() for event in outcome.events],
+        evidence=account_for_evidence(plan, outcome, False),
+    )
 
 
-def _weights(network):
-    arcs = zip(network.speakers, network.listeners, strict=True)
-    return oracle.weights(arcs, "uniform" if network.directed else "metropolis", network.directed, network.size)
+def check(seed, engine=None):
+    """Returns the names of the checks that applied."""
+    case = draw(seed)
+    run = run_through_api(case, engine) if engine else run_directly(case)
+    assert run.status == "finished"
+    living, lost = run.agents["state"] == "finished", run.agents["observations_lost"]
+    observed, first = run.agents["observations"] + lost, np.ones(case.n)
+    for fault in (fault for fault in case.faults if fault["kind"] == "join"):
+        first[int(fault["agents"][0])] = fault["at"] if isinstance(fault["at"], int) else np.nan
+    assert (run.agents["rounds"][living] == case.rounds).all(), "an agent did not finish its rounds"
+    assert not (np.abs(observed + first - 1 - case.rounds) > 0)[living].any(), "an observation was skipped or repeated"
+    assert case.rule in FINITE or not (run.history <= -1).any(), "a belief was not proper"
+    applied = {f"{case.rule} in {'free time' if case.free else 'lockstep'}"}
+    is_planned = not case.free and not any(event["event"] == "gave-up" for event in run.events)
+    is_planned &= all(is_in_rounds(fault) or is_only_slow(fault) for fault in case.faults)
+    if case.in_rounds and not case.free and not engine and all(fault.get("rate", 1) == 1 for fault in case.faults):
+        assert is_planned or any(is_only_slow(fault) for fault in case.faults), "an outage in rounds cost a time-out"
+    if case.conserves:
+        applied.add(check_ledger(case, run, living, observed, is_planned))
+    if case.rule in ("exact", "tree"):
+        applied.add(check_exact(case, run, living, observed, lost))
+    if is_planned and case.rule != "tree" and (not case.changing or not engine):
+        applied.add(check_recursion(case, run, living))
+    return applied
+
+
+def is_in_rounds(fault):
+    is_outage = fault["kind"] in ("partition", "crash", "pause", "join") or (fault["kind"], fault.get("rate")) == (
+        "loss",
+        1,
+    )
+    return is_outage and isinstance(fault.get("at"), int) and isinstance(fault.get("duration", 0), int)
+
+
+def is_only_slow(fault):
+    """Unless someone gives up, such a fault changes no number."""
+    is_for_good = "duration" not in fault and fault["kind"] in ("crash", "pause")
+    return not (is_in_rounds(fault) or is_for_good or fault["kind"] == "join" or fault.get("restart") == "empty")
+
+
+def check_ledger(case, run, living, observed, is_planned):
+    stakes, was_emptied = case.stakes / case.stakes.mean(), any(f.get("restart") == "empty" for f in case.faults)
+    held = stakes[:, None] * run.x * run.agents.get("mass", np.ones(case.n))[:, None]
+    scale = max(1.0, observed.sum())
+    if not was_emptied and (living.all() or is_planned):
+        if "mass" not in run.agents and case.rule == "push-sum":
+            return "no masses"
+        if living.all() or case.rule != "push-sum" or "plan" in vars(case):
+            missing = stakes * observed - np.nansum(held, axis=0)
+            assert np.abs(missing).max() <= TOLERANCE * scale, f"the ledger is off by {missing}"
+    account = run.evidence
+    assert account, "the summary has no account of the evidence"
+    assert abs(account["observed"] - stakes @ observed) <= TOLERANCE * scale
+    assert abs(account["held"] - held[living].sum()) <= TOLERANCE * scale, "the summary's evidence is not the beliefs'"
+    assert account["unsettled"] == 0, f"links were left unsettled: {account}"
+    assert (account["gone"] == 0 or not living.all()) and (account["erased"] == 0 or was_emptied)
+    return "ledger" if living.all() and not was_emptied else "ledger with losses"
+
+
+def check_exact(case, run, living, observed, lost):
+    assert not (run.history > observed + (~living)).any(), "an observation was counted twice"
+    assert (run.x[living] == run.x[living].round()).all()
+    emptied = {int(name) for f in case.faults if f.get("restart") == "empty" for name in f["agents"]}
+    for agent in set(range(case.n)) - emptied:
+        counts = run.history[:, agent] if case.rule == "exact" else run.history[:, agent].sum(axis=1, keepdims=True)
+        assert (np.diff(counts[~np.isnan(counts[:, 0])], axis=0) >= 0).all(), f"agent {agent} forgot something"
+    heals = living.all() and all("duration" in fault or fault["kind"] in ("join", "churn") for fault in case.faults)
+    if not (case.free and heals):
+        return "exact never forgets"
+    assert (run.x >= observed - lost).all() if not emptied or case.rule == "exact" else True, "it did not settle"
+    assert case.rule == "tree" or (run.x == run.x[0]).all(), "it did not settle"
+    return "exact settles"
+
+
+def check_recursion(case, run, living):
+    n, rounds = case.n, case.rounds
+    hears = np.tile(case.hears, (rounds, 1, 1))
+    if case.changing:  # Which links are on is an input here, as the graph is.
+        network = case.plan.network
+        hears[:, network.listeners, network.speakers] = [case.plan.arcs_on(k + 1) for k in range(rounds)]
+    cut, present, emptied = np.zeros(hears.shape, bool), np.ones((rounds, n), bool), np.zeros((rounds, n), bool)
+    for fault in filter(is_in_rounds, case.faults):
+        first, chosen = fault["at"] - 1, np.isin(np.arange(n), [int(name) for name in fault.get("agents", [])])
+        span = slice(0, first) if fault["kind"] == "join" else slice(first, first + fault.get("duration", rounds))
+        if fault["kind"] == "loss":
+            speaker, listener = map(int, fault["links"][0])
+            cut[span, listener, speaker] = True
+            cut[span, speaker, listener] |= case.conserves and case.rule == "geometric"
+        elif fault["kind"] == "partition":
+            cut[span] |= chosen[:, None] != chosen
+        else:
+            cut[span] |= chosen[:, None] | chosen
+            present[span, chosen] &= "duration" in fault
+            emptied[first, chosen] |= fault.get("restart") == "empty"
+    evidence = np.tile(np.log(case.hypotheses).T if case.rule in FINITE else np.eye(n), (rounds, 1, 1))
+    expected = oracle.with_outages(case.rule, hears, case.scheme, evidence * present[..., None], cut, present, emptied)
+    found = run.x
+    if case.rule in FINITE:
+        expected, found = oracle.normalised(expected), oracle.normalised(found)
+    assert np.allclose(found[living], expected[living], rtol=TOLERANCE, atol=TOLERANCE), "it is not the recursion"
+    return "recursion"
 
 
 if __name__ == "__main__":
-    failures = 0
+    counts = Counter()
     for seed in range(*map(int, sys.argv[1:3])):
         try:
-            check(seed)
+            counts.update(check(seed, *sys.argv[3:]))
         except Exception as error:
-            failures += 1
-            print(seed, repr(error), flush=True)
-    sys.exit(f"{failures} seed(s) failed" if failures else 0)
+            counts["failed"] += 1
+            print(seed, repr(error)[:200], flush=True)
+    print(dict(sorted(counts.items())))
+    sys.exit(bool(counts["failed"]))

@@ -150,3 +150,41 @@ FAMILIES = [
     "gaussian-precision",
     "gaussian",
 ]
+
+
+def with_outages(rule, hears, scheme, evidence, cut=None, present=None, emptied=None):
+    """Each rule's recursion from a flat prior, on graphs hears[round, listener, speaker], less the arcs that are `cut`.
+
+    Agents observe only while `present`, and are frozen while they are not. An `emptied` agent starts from the prior.
+    """
+    rounds, n, _ = evidence.shape
+    cut = np.zeros(hears.shape, bool) if cut is None else cut
+    x, private, mass = np.zeros(evidence.shape[1:]), np.zeros(evidence.shape[1:]), np.ones((n, 1))
+    # For `exact`: known[agent, round, origin] says whose observation of which round the agent has.
+    known = np.zeros((n, rounds, n), bool)
+    for k, s in enumerate(evidence):
+        here = np.ones(n, bool) if present is None else present[k]
+        if emptied is not None:
+            x[emptied[k]], private[emptied[k]], mass[emptied[k]], known[emptied[k]] = 0, 0, 1, False
+        used = hears[k] & ~cut[k]
+        a = weights(np.argwhere(hears[k].T), scheme, directed=True, n=n) * used
+        a += np.diag(1 - a.sum(axis=1))
+        if rule == "push-sum":
+            gives = mass[:, 0] > 1e-6
+            shares = np.where(gives, (used + np.eye(n)) / (used.sum(axis=0) + 1), np.eye(n))
+            new, mass = (shares @ (x * mass) + s) / (shares @ mass), shares @ mass
+        elif rule == "exact":
+            known[here, k, np.flatnonzero(here)] = True
+            known = np.array([known[used[i] | (np.arange(n) == i)].any(axis=0) for i in range(n)])
+            new = np.einsum("irj,rjc->ic", known, evidence)
+        elif rule == "linear":
+            mu, psi = softmax(x, axis=1), softmax(x + s, axis=1)
+            new = np.log(np.diag(a)[:, None] * psi + (a * used) @ mu)
+        elif rule == "minimum":
+            private = private + s * here[:, None]
+            lowest = [normalised(x)[used[i] | (np.arange(n) == i)].min(axis=0) for i in range(n)]
+            new = np.minimum(normalised(private), lowest)
+        else:
+            new = {"geometric": a @ x + s, "adaptive": a @ (0.9 * x + 0.1 * s), "alone": x + s}[rule]
+        x = np.where(here[:, None], new, x)
+    return x

@@ -64,8 +64,8 @@ class Script:
         return None
 
     def finish(self):
-        self.give(m.Finish(self.agent.spec.agent))
-        self.give(m.Finish(self.agent.spec.agent))
+        self.give(m.Finish(self.agent.spec.agent, [n.name for n in self.agent.spec.neighbours]))
+        self.give(m.Finish(self.agent.spec.agent, [n.name for n in self.agent.spec.neighbours]))
         return self.report
 
 

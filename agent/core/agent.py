@@ -18,13 +18,13 @@ from beliefwire.agent.beliefs import build_belief
 from beliefwire.agent.core.free import FreeRunning
 from beliefwire.agent.core.injector import FaultInjector, Send
 from beliefwire.agent.core.lockstep import Lockstep
-from beliefwire.agent.core.neighbours import UP, Neighbours
+from beliefwire.agent.core.neighbours import HEARD, UP, Neighbours
 from beliefwire.agent.core.pairs import PairedLockstep
 from beliefwire.agent.core.reports import Reports
 from beliefwire.agent.core.rounds import Rounds
 from beliefwire.agent.core.sender import Sender
 from beliefwire.agent.learner import Learner
-from beliefwire.agent.rules import Rule, make_rule
+from beliefwire.agent.rules import Rule, find_rule, make_rule
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.events import AgentEvent
 from beliefwire.protocol.faults import Moment
@@ -58,6 +58,7 @@ class Trigger(Enum):
     RELEASE = auto()
     LAST_ROUND = auto()
     FINISH = auto()
+    SETTLED = auto()
 
 
 TRANSITIONS = {
@@ -65,9 +66,11 @@ TRANSITIONS = {
     (Phase.RUNNING, Trigger.OUTAGE_ROUND): Phase.AWAITING_OUTAGE,
     (Phase.AWAITING_OUTAGE, Trigger.RELEASE): Phase.RUNNING,
     (Phase.RUNNING, Trigger.LAST_ROUND): Phase.DONE,
-    **dict.fromkeys([(phase, Trigger.FINISH) for phase in Phase], Phase.STOPPED),
+    **dict.fromkeys([(phase, Trigger.FINISH) for phase in Phase], Phase.SETTLING),
+    (Phase.SETTLING, Trigger.SETTLED): Phase.STOPPED,
     (Phase.STOPPED, Trigger.FINISH): Phase.CLOSED,
 }
+SETTLING_S = 5.0  # A neighbour that cannot be reached for this long at the end is left unsettled.
 _RESTING = (Phase.STARTING, Phase.STOPPED, Phase.CLOSED)
 
 
@@ -75,13 +78,15 @@ class Agent:
     def __init__(self, spec: m.Spawn, checkpoint: dict[str, Any] | None = None) -> None:
         self.spec, self._counts, model = spec, m.Counts(), build_belief(spec.model)
         prior = np.frombuffer(spec.prior)[None] if spec.prior else np.zeros((1, model.size))
-        self._learner = Learner(model, prior, self._make_rule)
+        self._learner = Learner(model, prior, self._make_rule, find_rule(spec.rule).tallies)
         self._reports = Reports(spec, self._counts)
         self._neighbours = Neighbours(spec, model.may_rule_out, self._counts, self._log)
         self._injector = FaultInjector(spec, self._counts)
         self._sender = Sender(spec, self._injector, self._counts)
         lockstep = PairedLockstep if spec.partners else Lockstep
-        self._policy = FreeRunning(spec) if spec.timing.free else lockstep(spec, self._neighbours, self._sender)
+        self._policy = (
+            FreeRunning(spec, self._counts) if spec.timing.free else lockstep(spec, self._neighbours, self._sender)
+        )
         self._rounds = Rounds(spec, self._learner, self._neighbours, self._policy, self._sender, self._reports)
 
         self.phase, self._is_working = Phase.STARTING, False
@@ -89,6 +94,7 @@ class Agent:
         self._passed = 0, 0  # how many of the spec's outage rounds, and of its report rounds
         self._heartbeat_s, self._round_at_heartbeat = inf, 0
         self._armed_s = -inf  # the policy's time from which the deadline was last worked out
+        self._settling_until_s = inf
         self._always_saves = spec.checkpoints == "always"
         self.deadline_s = inf  # The driver sends a `Timeout` at this time,
         self.slack_s = 0.0  # or at most this much later.
@@ -109,7 +115,9 @@ class Agent:
             self._set_deadline()
         sends, self._sender.outbox = self._sender.outbox, []
         if self._reports.is_due or self._reports.requests:
-            notices = self._reports.take(now_s, self._rounds.round, self.phase, self._rounds.describe())
+            notices = self._reports.take(
+                now_s, self._rounds.round, self.phase, self._rounds.describe(self.phase is Phase.CLOSED)
+            )
             return Effects(None if self.spec.checkpoints == "never" else self._checkpoint(), sends, notices)
         return Effects(self._checkpoint() if self._always_saves else None, sends) if sends else None
 
@@ -139,8 +147,10 @@ class Agent:
             case m.Release():
                 if message.round == rounds.round:
                     self._move(Trigger.RELEASE)
+            case m.Flush():
+                self._reports.is_due = True
             case m.Finish():
-                self._move(Trigger.FINISH)
+                self._finish(message.gone, now_s)
             case Unreadable():
                 self._counts.rejected += 1
             case _:
@@ -151,7 +161,7 @@ class Agent:
         if phase := TRANSITIONS.get((self.phase, trigger)):
             self.phase, self._armed_s = phase, -inf
             self._is_working = phase is Phase.RUNNING or (phase is Phase.DONE and self._policy.relays)
-            self._reports.is_due |= phase is not Phase.RUNNING
+            self._reports.is_due |= phase not in (Phase.RUNNING, Phase.SETTLING)
 
     def _start(self, now_s: float) -> None:
         self._move(Trigger.START)
@@ -162,6 +172,24 @@ class Agent:
         for neighbour in self._neighbours.all if self.spec.incarnation else ():
             self._sender.send_status(neighbour, self._rounds.round, True, now_s)
             self._sender.resend(neighbour, now_s)
+
+    def _finish(self, gone: list[str], now_s: float) -> None:
+        self._move(Trigger.FINISH)
+        self._injector.close()
+        self._sender.is_closing = self._neighbours.is_closing = True
+        self._settling_until_s, ledger = now_s + SETTLING_S, self._rounds.ledger
+        if ledger and self.phase is Phase.CLOSED:
+            ledger.pay(self._rounds.round, in_full=True)
+        elif ledger:
+            self._neighbours.close_links(gone, self._rounds.round)
+            self._heartbeat(now_s)
+        self._stop_if_settled(now_s)
+
+    def _stop_if_settled(self, now_s: float) -> None:
+        if self.phase is Phase.SETTLING:
+            is_open = self._rounds.ledger and any(neighbour.link is HEARD for neighbour in self._neighbours.all)
+            if not is_open or now_s > self._settling_until_s:
+                self._move(Trigger.SETTLED)
 
     def _reach_milestone(self, now_s: float) -> None:
         """Do what is planned for the start of this round, and find the next round that has something."""
@@ -190,11 +218,12 @@ class Agent:
     def _take_status(self, status: m.Status, now_s: float) -> None:
         if self.phase is Phase.STARTING or (neighbour := self._neighbours.admit(status, now_s)) is None:
             return
-        changed = self._neighbours.take_status(neighbour, status, self._rounds.first_unsent)
-        if status.asks and self.phase not in _RESTING:
+        changed = self._neighbours.take_status(neighbour, status, self._rounds.first_unsent, now_s)
+        if status.asks and not self._sender.is_closing:
             self._sender.resend(neighbour, now_s)
         if changed or status.asks:
             self._sender.send_status(neighbour, self._rounds.round, changed and neighbour.link is not UP, now_s)
+        self._stop_if_settled(now_s)
 
     def _set_deadline(self) -> None:
         """Heartbeats and reports may be somewhat late, so that the driver need not set its timeout each round."""
@@ -218,6 +247,7 @@ class Agent:
             self._policy.on_timer(self._rounds.round, now_s)
         if now_s >= self._heartbeat_s:
             self._heartbeat(now_s)
+            self._stop_if_settled(now_s)
         if now_s + self.slack_s >= self._reports.timer_s:
             self._reports.on_timer(now_s, self._rounds.round)
 
@@ -227,7 +257,8 @@ class Agent:
         is_stuck, self._round_at_heartbeat = round_ == self._round_at_heartbeat, round_
         if is_stuck:
             self._rounds.check_range()
-        self._neighbours.count_silence(round_, now_s)
+        if self.phase is not Phase.SETTLING:
+            self._neighbours.count_silence(round_, now_s)
         usage = self._neighbours.usage
         told = set() if is_stuck or usage.end <= round_ + 1 else set(usage.told)
         for neighbour in self._neighbours.all:
@@ -237,7 +268,10 @@ class Agent:
     def _make_rule(self) -> Rule:
         spec = self.spec
         degree = columns([sum(neighbour.outward is not None for neighbour in spec.neighbours)])
-        return make_rule(spec.rule, spec.rule_options, [spec.agent], degree, spec.network_size, spec.incarnation)
+        facts = {key: getattr(spec, key) for key in ("network_size", "origins", "incarnation")}
+        return make_rule(
+            spec.rule, spec.rule_options, agents=[spec.agent], degree=degree, origin=np.array([spec.origin]), **facts
+        )
 
     def _log(self, event: AgentEvent, now_s: float) -> None:
         self._reports.log(event, now_s, self._rounds.round)
@@ -253,5 +287,5 @@ class Agent:
             self._neighbours.restore(state["links"])
             self._sender.restore(state["frames"])
         if self.spec.restart and not (state and state["is_current"]):
-            self._neighbours.break_all()
+            self._neighbours.renew_links()
         self._rounds.observations.seek(self._rounds.round, state["observations"] if state else 0)

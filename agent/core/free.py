@@ -11,16 +11,20 @@ LATEST = 0  # the key under which a neighbour's one frame is kept
 class FreeRunning(Policy):
     relays = True
 
-    def __init__(self, spec: m.Spawn) -> None:
+    def __init__(self, spec: m.Spawn, counts: m.Counts) -> None:
         super().__init__()
-        self._tick_s = spec.timing.tick_s
+        self._tick_s, self._counts = spec.timing.tick_s, counts
         self._offset_s = self._tick_s * chance(spec.seed, spec.agent, "phase")[0]  # so that agents tick out of step
         self._due_s: float | None = None
+        self._fresh_s = {neighbour.name: neighbour.fresh_s for neighbour in spec.neighbours}
+        self._stale_at_s: dict[str, float] = {}  # It is set on the first tick after a frame has come.
+        self._latest_used: dict[str, int] = {}
 
     def keep(self, neighbour: Neighbour, frame: m.Frame, round_: int) -> bool:
         latest = neighbour.frames.get(LATEST)
         if latest is None or (frame.incarnation, frame.round) > (latest.incarnation, latest.round):
             neighbour.frames[LATEST] = frame
+            self._stale_at_s.pop(neighbour.name, None)
         return False
 
     def may_begin(self, round_: int, now_s: float) -> bool:
@@ -33,4 +37,15 @@ class FreeRunning(Policy):
     def take_frames(self, round_: int, now_s: float) -> list[m.Frame]:
         # Missed ticks are not made up, since neighbours would only hear the same belief several times.
         self._due_s = max((self._due_s or now_s) + self._tick_s, now_s + self._tick_s / 4)
-        return [speaker.frames[LATEST] for speaker in self._usage.heard if speaker.frames]
+        frames = [
+            speaker.frames[LATEST]
+            for speaker in self._usage.heard
+            if speaker.frames
+            and now_s <= self._stale_at_s.setdefault(speaker.name, now_s + self._fresh_s[speaker.name])
+        ]
+        self.heard_rounds, used = self._latest_used, self._counts.used
+        self._latest_used = self.heard_rounds | {frame.sender: frame.round for frame in frames}
+        self._counts.ticks += 1
+        for frame in frames:
+            used[frame.sender] = used.get(frame.sender, 0) + 1
+        return frames

@@ -72,6 +72,10 @@ class FaultInjector:
             min([FOREVER, *(int(start) for start, *_ in self._by_round[:1]), *(end.round for _, end in self._open)]),
         )
 
+    def close(self) -> None:
+        """Faults end with the run, so that its links can be settled."""
+        self.link_faults, self._delayed, self._queued_until_s, self.next_change = [], [], {}, Moment(inf, FOREVER)
+
     @property
     def deadline_s(self) -> float:
         return min(self.next_change.time_s, self._delayed[0][0] if self._delayed else inf)
@@ -118,4 +122,4 @@ class FaultInjector:
 
 
 def _size_of(message: m.Frame | m.Status) -> int:
-    return FRAME_OVERHEAD_BYTES + (len(message.payload) if isinstance(message, m.Frame) else 0)
+    return FRAME_OVERHEAD_BYTES + len(message.payload if isinstance(message, m.Frame) else message.statement)

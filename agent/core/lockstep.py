@@ -9,7 +9,7 @@ from math import inf
 
 from beliefwire.agent.core.neighbours import EARLY_FRAMES, OFFERED, UP, Neighbour, Neighbours, Usage
 from beliefwire.agent.core.policy import Policy
-from beliefwire.agent.core.sender import WINDOW_FRAMES, Sender
+from beliefwire.agent.core.sender import Sender
 from beliefwire.protocol import messages as m
 
 BURST_ROUNDS = 256  # An agent with nobody to wait for still reads its inbox this often.
@@ -81,7 +81,7 @@ class Lockstep(Policy):
         sender, usage = self._sender, self._usage
         if self._paced_round < round_:
             self._paced_round, self._due_s = round_, self._due_time(round_, now_s)
-            for speaker in usage.heard if sender.may_outrun and round_ % (WINDOW_FRAMES // 4) == 0 else ():
+            for speaker in usage.heard if sender.may_outrun and round_ % max(1, sender.window // 4) == 0 else ():
                 if speaker.name not in usage.told:  # No frame of this agent's will acknowledge it.
                     sender.send_status(speaker, round_, False, now_s)
         self._blocking = [

@@ -11,8 +11,8 @@ agree on the first round in which they use it again:
 An end that is told of a higher epoch breaks the link too. So a link that is silent one way is left out both ways.
 """
 
-from bisect import bisect_right
-from collections.abc import Callable
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,7 +23,7 @@ from msgspec.structs import replace
 from beliefwire.agent.weights import links_on
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.codec import holds_numbers
-from beliefwire.protocol.events import AgentEvent, GaveUp, HeardAgain
+from beliefwire.protocol.events import AgentEvent, CutOff, GaveUp, HeardAgain, Relinked
 from beliefwire.protocol.faults import FOREVER
 from beliefwire.protocol.messages import LinkPhase
 
@@ -78,7 +78,7 @@ class Neighbours:
     def __init__(
         self, spec: m.Spawn, may_rule_out: bool, counts: m.Counts, log: Callable[[AgentEvent, float], None]
     ) -> None:
-        self._spec, self._may_rule_out, self._counts, self._log = spec, may_rule_out, counts, log
+        self._spec, self._may_rule_out, self._counts, self._log_event = spec, may_rule_out, counts, log
         self._run = spec.run
         self.by_name = {
             n.name: Neighbour(n.name, n.inward, n.outward, SUSPECTED if n.is_absent else UP) for n in spec.neighbours
@@ -86,6 +86,11 @@ class Neighbours:
         self.all = list(self.by_name.values())
         self.payload_bytes = 0  # It is known once the agent has sent a message of its own.
         self.usage = Usage([], [], [], 0, end=0)
+        self.is_closing = False  # Links that break then do so only to be settled, which is no news.
+        self._keys = np.array([[arc.key if arc else 0 for arc in (n.inward, n.outward)] for n in self.all], np.uint64)
+        # An agent with a ledger replaces these. `settle` gives the first round that the link may carry, or None.
+        self.on_break: Callable[[Neighbour], None] = lambda neighbour: None
+        self.settle: Callable[[Neighbour, bytes], int | None] = lambda neighbour, statement: 0
 
     def admit(self, message: m.Frame | m.Status, now_s: float) -> Neighbour | None:
         """The sender, if the message is valid. Any other is counted and dropped."""
@@ -117,16 +122,24 @@ class Neighbours:
                 self._counts.rejected += 1
                 self._enter(neighbour, neighbour.link)
 
-    def take_status(self, neighbour: Neighbour, status: m.Status, first_unsent: int) -> bool:
+    def take_status(self, neighbour: Neighbour, status: m.Status, first_unsent: int, now_s: float) -> bool:
         """Take the handshake a step on. Returns whether this end's view of the link changed."""
         before = neighbour.link, neighbour.epoch
+        self.is_closing |= status.is_closing
         if status.epoch > neighbour.epoch:
-            self._break(neighbour, HEARD, status.epoch)
-        if status.epoch == neighbour.epoch and (link := HANDSHAKE.get((neighbour.link, status.link))):
-            offered = neighbour.since if neighbour.link is OFFERED else first_unsent
-            neighbour.since = max(offered, status.since) if link is UP else offered
-            self._enter(neighbour, link)
-        return before != (neighbour.link, neighbour.epoch)
+            self._break(neighbour, HEARD, status.epoch, CutOff, now_s)
+        if status.epoch != neighbour.epoch or not (link := HANDSHAKE.get((neighbour.link, status.link))):
+            return before != (neighbour.link, neighbour.epoch)
+        if neighbour.link is HEARD:
+            if (earliest := self.settle(neighbour, status.statement)) is None:
+                self._counts.rejected += 1
+                return False
+            neighbour.since = max(first_unsent, earliest)
+        self._enter(neighbour, link)
+        if link is UP:
+            neighbour.since = max(neighbour.since, status.since)
+            self._log(Relinked(neighbour.name, neighbour.since), now_s)
+        return True
 
     def count_silence(self, round_: int, now_s: float) -> None:
         """Called on each of this agent's heartbeats.
@@ -140,15 +153,29 @@ class Neighbours:
                 neighbour.quiet_s += timing.heartbeat_s
                 # The two extra heartbeats are those on either side of an outage that is just under the patience.
                 if neighbour.quiet_s > timing.patience_s + 2 * timing.heartbeat_s + RETURN_S * (neighbour.round < back):
-                    self._break(neighbour, SUSPECTED, neighbour.epoch + 1)
-                    self._log(GaveUp(neighbour.name), now_s)
+                    self._break(neighbour, SUSPECTED, neighbour.epoch + 1, GaveUp, now_s)
 
-    def break_all(self) -> None:
+    def renew_links(self) -> None:
         """For an agent that has lost track of its links. Incarnations rise across the run, so this epoch is new."""
         for neighbour in self.all:
-            self._break(neighbour, SUSPECTED if neighbour.link is SUSPECTED else HEARD, self._spec.incarnation << 32)
+            link = SUSPECTED if neighbour.link is SUSPECTED else HEARD
+            self._break(neighbour, link, self._spec.incarnation << 32, CutOff, 0.0)
 
-    def _break(self, neighbour: Neighbour, link: LinkPhase, epoch: int) -> None:
+    def close_links(self, gone: Sequence[str], round_: int) -> None:
+        """Break every link once more, so that its ledgers are settled."""
+        for neighbour in self.all:
+            # A neighbour that died as planned had counted all that it was sent.
+            if neighbour.name in gone and neighbour.link is UP and neighbour.cut_end(round_) <= round_:
+                self.on_break(neighbour)
+            self._break(neighbour, SUSPECTED if neighbour.name in gone else HEARD, neighbour.epoch + 1, CutOff, 0.0)
+
+    def _break(
+        self, neighbour: Neighbour, link: LinkPhase, epoch: int, event: type[GaveUp | CutOff], now_s: float
+    ) -> None:
+        if neighbour.link is UP or event is GaveUp:
+            self._log(event(neighbour.name), now_s)
+        if neighbour.link is UP and not self.is_closing:
+            self.on_break(neighbour)
         neighbour.epoch, neighbour.since = epoch, 0
         neighbour.frames.clear()
         self._enter(neighbour, link)
@@ -163,27 +190,36 @@ class Neighbours:
     def _enter(self, neighbour: Neighbour, link: LinkPhase) -> None:
         neighbour.link, self.usage = link, replace(self.usage, end=0)
 
+    def _log(self, event: AgentEvent, now_s: float) -> None:
+        if not self.is_closing:
+            self._log_event(event, now_s)
+
     def use(self, round_: int) -> Usage:
         """Work out `usage` for this round."""
         free, uptime = self._spec.timing.free, self._spec.link_uptime
         heard, told, linked, degree, ends = [], [], [], 0, [FOREVER if uptime == 1 else round_ + 1]
+        coins = links_on(self._keys, round_, uptime).tolist() if uptime < 1 else [(True, True)] * len(self.all)
 
-        def is_on(arc: m.Arc) -> bool:
-            return uptime == 1 or bool(links_on(np.array([arc.key], dtype=np.uint64), round_, uptime)[0])
+        def exists(arc: m.Arc) -> bool:
+            if arc.contacts is None:
+                return True
+            upcoming = arc.contacts[(place := bisect_left(arc.contacts, round_)) : place + 1]
+            ends.extend(max(contact, round_ + 1) for contact in upcoming)
+            return round_ in upcoming
 
         def is_cut(arc: m.Arc) -> bool:
             passed = bisect_right(arc.cuts, round_)
             ends.extend(arc.cuts[passed : passed + 1])
             return passed % 2 == 1
 
-        for neighbour in self.all:
+        for neighbour, (inward_on, outward_on) in zip(self.all, coins, strict=True):
             is_agreed = neighbour.link is UP and neighbour.since <= round_
             ends += [neighbour.since] * (neighbour.since > round_)
-            if neighbour.inward and is_on(neighbour.inward):
+            if neighbour.inward and inward_on and exists(neighbour.inward):
                 linked.append(neighbour.name)
                 if not is_cut(neighbour.inward) and (neighbour.link is not SUSPECTED if free else is_agreed):
                     heard.append(neighbour)
-            if neighbour.outward and is_on(neighbour.outward):
+            if neighbour.outward and outward_on and exists(neighbour.outward):
                 degree += 1
                 if not is_cut(neighbour.outward) and (free or is_agreed):
                     told.append(neighbour.name)
@@ -193,9 +229,9 @@ class Neighbours:
         return self.usage
 
     def checkpoint(self) -> dict[str, Any]:
-        return {n.name: [n.link.value, n.epoch, n.since, n.incarnation] for n in self.all}
+        return {n.name: [n.link.value, n.epoch, n.since, n.incarnation, n.round] for n in self.all}
 
     def restore(self, links: dict[str, Any]) -> None:
         for neighbour in self.all:
-            link, neighbour.epoch, neighbour.since, neighbour.incarnation = links[neighbour.name]
+            link, neighbour.epoch, neighbour.since, neighbour.incarnation, neighbour.round = links[neighbour.name]
             neighbour.link = LinkPhase(link)

@@ -19,7 +19,7 @@ class ObservationBuffer:
 
     def __init__(self, learner: Learner, last_round: int, request: Callable[[int], None]) -> None:
         self._learner, self._last_round, self._request = learner, last_round, request
-        self._chunk_rounds = min(CHUNK_ROUNDS, max(1, CHUNK_VALUES // learner.model.size))
+        self._chunk_rounds = min(CHUNK_ROUNDS, max(1, CHUNK_VALUES // learner.belief.size))
         self._nothing = np.zeros_like(learner.belief)  # the evidence of a free-running agent that only relays
 
     def seek(self, round_: int, observations: int) -> None:

@@ -14,6 +14,9 @@ class Policy(ABC):
     def __init__(self) -> None:
         self.wake_s = inf  # The agent calls `on_timer` at this time, or else at its next heartbeat.
         self.slack_s = 0.0  # by how much that call may be late at no harm
+        self.heard_rounds: dict[
+            str, int
+        ] = {}  # of the latest frames that the agent's last message took in, if it relays
         self.missing = 0  # the number of frames that the round in progress still needs
         self.may_wait = True  # Where it is false, a round may begin without a call of `may_begin`.
 

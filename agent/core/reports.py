@@ -65,7 +65,7 @@ class Reports:
             recorded_rounds=self._rounds,
             recorded_times_s=self._times_s,
             snapshots=bytes(self._snapshots),
-            counts=replace(self._counts, dropped=dict(self._counts.dropped)),
+            counts=replace(self._counts, dropped=dict(self._counts.dropped), used=dict(self._counts.used)),
             events=self._events,
             **state,
         )

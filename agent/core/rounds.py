@@ -6,7 +6,8 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array, columns
 from beliefwire.agent.core.hearing import Hearing
-from beliefwire.agent.core.neighbours import Neighbours, Usage
+from beliefwire.agent.core.ledgers import open_ledger
+from beliefwire.agent.core.neighbours import Neighbour, Neighbours, Usage
 from beliefwire.agent.core.observations import ObservationBuffer
 from beliefwire.agent.core.policy import Policy
 from beliefwire.agent.core.reports import Reports
@@ -28,8 +29,12 @@ class Rounds:
         self._evidence: Array | None = None  # of this round, once it has been sent
         self._own = b""  # the rule's message for this round, once it has been sent
         self._shared_bytes = -1  # the size of a message that goes to all listeners alike
-        self._last_told, self._changed_s = b"", 0.0
-        self._observations_lost = 0
+        self._last_told, self._changed_round = b"", 0
+        self._observations_lost, self._erased = 0, 0.0
+        self.ledger = open_ledger(spec, neighbours, learner)
+        if ledger := self.ledger:
+            neighbours.on_break = lambda neighbour: ledger.on_break(neighbour, sender.unacknowledged(neighbour))
+            neighbours.settle, sender.statement = self._settle, lambda neighbour: ledger.statement(neighbour).tobytes()
         self.is_erasing = False  # whether an empty restart has yet to erase the belief
 
     @property
@@ -38,7 +43,7 @@ class Rounds:
 
     def work(self, end: int, now_s: float) -> bool:
         """Do as many rounds as can be done now. Returns whether that has brought the agent to round `end`."""
-        policy, learner = self._policy, self._learner
+        policy, learner, ledger = self._policy, self._learner, self.ledger
         while (round_ := self.round) < end:
             usage, evidence = self._neighbours.usage, self._evidence
             if round_ >= usage.end:
@@ -56,8 +61,10 @@ class Rounds:
                 self._sender.send_frame(usage.told, round_, usage.degree, self._own, now_s)
             if policy.missing:
                 return False
-            before = learner.belief
-            learner.update(evidence, self._hearing.hear(self._own, policy.take_frames(round_, now_s), usage))
+            before, heard = learner.belief, self._hearing.hear(self._own, policy.take_frames(round_, now_s), usage)
+            learner.update(evidence, ledger.incoming(heard, round_) if ledger else heard)
+            if ledger and ledger.owed is not None:
+                ledger.pay(round_)
             if round_ == self._reports.next_round:
                 self._reports.record(now_s, learner.snapshot(before, evidence, self._records_psi).tobytes())
             self.round, self._own, self._evidence = round_ + 1, b"", None
@@ -70,22 +77,31 @@ class Rounds:
         return usage
 
     def _send_with_care(self, told: Array, usage: Usage, now_s: float) -> None:
-        """Send the first message, one that is not the truth, or one that differs by neighbour."""
-        learner, size = self._learner, 8 * told.shape[1]
-        if size > MAX_PAYLOAD_BYTES:
+        """Send the first message, one that is not the truth, one that differs by neighbour, or one that is watched."""
+        learner, ledger = self._learner, self.ledger
+        is_watched = self._policy.relays and learner.rule.settles
+        if is_watched and told.tobytes() != self._last_told:
+            self._changed_round, self._last_told = self.round, told.tobytes()
+        sent = ledger.outgoing(told, usage) if ledger else told
+        if (size := 8 * sent.shape[1]) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"the rule's message takes {size:,} bytes, and the limit is {MAX_PAYLOAD_BYTES:,}")
         if size != self._neighbours.payload_bytes:
             self._neighbours.expect_payload(size)
-        if not learner.rule.per_neighbour:
-            self._own, self._shared_bytes = learner.message.tobytes(), size
+        if sent is told and not learner.rule.per_neighbour:
+            self._own = learner.message.tobytes()
+            self._shared_bytes = -1 if is_watched or (ledger and ledger.reads_outgoing) else size
             self._sender.send_frame(usage.told, self.round, usage.degree, told.tobytes(), now_s)
             return
-        self._own = bytes(size)
-        if self._policy.relays and told.tobytes() != self._last_told:
-            self._changed_s, self._last_told = now_s, told.tobytes()
-        for listener, row in zip((n for n in self._neighbours.all if n.outward), told, strict=True):
-            if listener.name in usage.told:
-                self._sender.send_frame((listener.name,), self.round, usage.degree, row.tobytes(), now_s)
+        self._own, listeners = bytes(size), set(usage.told)
+        for neighbour, row in zip((n for n in self._neighbours.all if n.outward), sent, strict=True):
+            if neighbour.name in listeners:
+                self._sender.send_frame((neighbour.name,), self.round, usage.degree, row.tobytes(), now_s)
+
+    def _settle(self, neighbour: Neighbour, statement: bytes) -> int | None:
+        assert self.ledger
+        if len(statement) != self.ledger.statement(neighbour).nbytes or not holds_numbers(statement, False):
+            return None
+        return self.ledger.settle(neighbour, np.frombuffer(statement))
 
     def start(self, now_s: float) -> None:
         if self.first_unsent == 1:  # The prior is recorded as round 0.
@@ -104,16 +120,28 @@ class Rounds:
         """An empty restart erases the belief between two rounds, since a frame that was sent may have been used."""
         if self.is_erasing and not self._own:
             self.is_erasing, self._observations_lost = False, self.observations.count_before(self.round)
+            self._erased += float(self._learner.held[0]) if self._learner.tallies else 0.0
             self._learner.forget()
             self._follow_links()
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self, is_final: bool) -> dict[str, Any]:
         """These fields of a report."""
+        learner, account = self._learner, None
+        if learner.tallies:
+            holdings, gains = learner.rule.holdings(learner.belief)[0], []
+            if self.ledger and is_final:
+                gains = list(
+                    zip(self._neighbours.by_name, self.ledger.gains()[:, learner.model.size].tolist(), strict=True)
+                )
+            mass = float(holdings[-1]) if learner.rule.conserves == "shares" else 1.0
+            account = m.Account(float(holdings[learner.model.size]), self._erased, mass, dict(gains))
         return {
             "observations": self.observations.count_before(self.round) - self._observations_lost,
             "observations_lost": self._observations_lost,
-            "belief": self._learner.belief.tobytes(),
-            "changed_s": self._changed_s,
+            "belief": learner.parameters.tobytes(),
+            "account": account,
+            "changed_round": self._changed_round,
+            "heard_rounds": self._policy.heard_rounds,
         }
 
     def checkpoint(self) -> dict[str, Any]:
@@ -122,11 +150,15 @@ class Rounds:
             "own": self._own,
             "observations": self.observations.count_before(self.round),
             "observations_lost": self._observations_lost,
+            "erased": self._erased,
             "is_erasing": self.is_erasing,
+            "ledger": self.ledger and self.ledger.checkpoint(),
         }
 
     def restore(self, state: dict[str, Any], empty: bool) -> None:
         self.round, self._own, self._observations_lost = state["round"], state["own"], state["observations_lost"]
-        self.is_erasing = state["is_erasing"] or empty
+        self._erased, self.is_erasing = state["erased"], state["is_erasing"] or empty
+        if self.ledger:
+            self.ledger.restore(state["ledger"])
         self._learner.restore(state)
         self._neighbours.expect_payload(len(self._own))

@@ -1,11 +1,11 @@
 """An agent's outgoing side: frames and statuses, and the frames that it may have to send again."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from beliefwire.agent.core.injector import FaultInjector, Send
-from beliefwire.agent.core.neighbours import Neighbour
+from beliefwire.agent.core.neighbours import HEARD, OFFERED, UP, Neighbour
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.codec import QUEUE_BYTES
 
@@ -18,8 +18,11 @@ class Sender:
         self._injector, self._counts = injector, counts
         self.may_outrun = any(neighbour.inward != neighbour.outward for neighbour in spec.neighbours)
         # Free-running agents never resend. Two frames are enough for a listener that is heard in every round too.
-        self._window = 0 if spec.timing.free else WINDOW_FRAMES if self.may_outrun else 2
-        self._kept = {n.name: deque[m.Frame](maxlen=self._window) for n in spec.neighbours if n.outward}
+        # A share that is not acknowledged may have to be taken back, so an agent with a ledger keeps to two as well.
+        self.window = 0 if spec.timing.free else WINDOW_FRAMES if self.may_outrun and not spec.stake else 2
+        self.statement: Callable[[Neighbour], bytes] = lambda neighbour: b""  # An agent with a ledger replaces this.
+        self.is_closing = False
+        self._kept = {n.name: deque[m.Frame](maxlen=self.window) for n in spec.neighbours if n.outward}
         self.outbox: list[Send] = []
 
     def send_frame(self, names: Sequence[str], round_: int, degree: int, payload: bytes, now_s: float) -> None:
@@ -27,19 +30,25 @@ class Sender:
         for name in names:
             self._kept[name].append(frame)
         self._counts.sent += len(names)
-        self.outbox.append(
-            (self._injector.transmit(names, frame, now_s) if self._injector.link_faults else names, frame)
-        )
+        self.outbox.append((self._through_faults(names, frame, now_s) if self._injector.link_faults else names, frame))
+
+    def _through_faults(self, names: Sequence[str], frame: m.Frame, now_s: float) -> list[str]:
+        """A free-running agent skips a link that is still sending, since its next belief will be newer."""
+        ready = [name for name in names if self.window or not self._injector.is_queued(m.Frame, name, now_s)]
+        if skipped := len(names) - len(ready):
+            self._counts.dropped["queue"] = self._counts.dropped.get("queue", 0) + skipped
+        return self._injector.transmit(ready, frame, now_s)
 
     def send_status(self, neighbour: Neighbour, round_: int, asks: bool, now_s: float) -> None:
         if not self._injector.is_queued(m.Status, neighbour.name, now_s):
             link = neighbour.link, neighbour.epoch, neighbour.since
-            status = m.Status(self._run, self._name, self._incarnation, round_, *link, asks)
+            statement = self.statement(neighbour) if neighbour.link in (HEARD, OFFERED) else b""
+            status = m.Status(self._run, self._name, self._incarnation, round_, *link, asks, statement, self.is_closing)
             self._post((neighbour.name,), status, now_s)
 
     def resend(self, neighbour: Neighbour, now_s: float) -> None:
         """Send again what the neighbour has not acknowledged."""
-        for kept in [] if self._injector.is_queued(m.Frame, neighbour.name, now_s) else self._unacknowledged(neighbour):
+        for kept in [] if self._injector.is_queued(m.Frame, neighbour.name, now_s) else self.unacknowledged(neighbour):
             self._counts.sent += 1
             frame = m.Frame(
                 self._run, self._name, self._incarnation, kept.round, kept.degree, now_s, kept.payload, True
@@ -48,14 +57,12 @@ class Sender:
 
     def has_room(self, neighbour: Neighbour) -> bool:
         """Whether another frame can be kept for this listener, by count and by size."""
-        frames = self._unacknowledged(neighbour)
-        return len(frames) < 2 or (len(frames) < self._window and len(frames) * len(frames[0].payload) < QUEUE_BYTES)
+        frames = self.unacknowledged(neighbour)
+        return len(frames) < 2 or (len(frames) < self.window and len(frames) * len(frames[0].payload) < QUEUE_BYTES)
 
-    def _unacknowledged(self, neighbour: Neighbour) -> Sequence[m.Frame]:
+    def unacknowledged(self, neighbour: Neighbour) -> Sequence[m.Frame]:
         frames = self._kept.get(neighbour.name, deque())
-        while frames and (
-            neighbour.link is not m.LinkPhase.UP or frames[0].round < max(neighbour.round, neighbour.since)
-        ):
+        while frames and (neighbour.link is not UP or frames[0].round < max(neighbour.round, neighbour.since)):
             frames.popleft()
         return frames
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import zmq
 
 from beliefwire.protocol import sockets
-from beliefwire.protocol.codec import FRAME_OVERHEAD_BYTES, MAX_PAYLOAD_BYTES, encode
+from beliefwire.protocol.codec import FRAME_OVERHEAD_BYTES, MAX_PAYLOAD_BYTES, encode, queue_messages
 from beliefwire.protocol.messages import Launch, Notice
 
 
@@ -30,10 +30,11 @@ class AgentSockets:
         self._to_host = sockets.connect(
             sockets.new_socket(self._context, zmq.PUSH, {zmq.SNDHWM: 0}), place.host_address
         )
+        self._queue = queue_messages(spec.message_bytes)
         self._out: dict[str, sockets.Socket] = {}
         self.senders: dict[str, Callable[..., Any]] = {}
         limit = MAX_PAYLOAD_BYTES + 100 * FRAME_OVERHEAD_BYTES
-        self.inbox = sockets.new_socket(self._context, zmq.PULL, {zmq.MAXMSGSIZE: limit})
+        self.inbox = sockets.new_socket(self._context, zmq.PULL, {zmq.MAXMSGSIZE: limit, zmq.RCVHWM: self._queue})
         if place.interface:
             sockets.admit(self._context, {key: name for name, key in self._keys.items()})
             sockets.require_admission(self.inbox)
@@ -47,7 +48,9 @@ class AgentSockets:
         """Open the link to a neighbour, in place of any to its earlier incarnation or address."""
         if name in self._out:
             self._out[name].close()
-        link = sockets.new_socket(self._context, zmq.PUSH, {zmq.IMMEDIATE: int(not queue_until_up)})
+        link = sockets.new_socket(
+            self._context, zmq.PUSH, {zmq.IMMEDIATE: int(not queue_until_up), zmq.SNDHWM: self._queue}
+        )
         self._out[name] = sockets.connect(link, address, self._secret, self._keys[name])
         self.senders[name] = super(zmq.Socket, link).send  # the compiled method, without its Python wrapper
         return link

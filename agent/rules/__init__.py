@@ -1,10 +1,9 @@
 """Learning rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from beliefwire.agent import plugins
-from beliefwire.agent.arrays import Array
 from beliefwire.agent.rules.averaging import Adaptive, Alone, Geometric, Linear, PushSum
 from beliefwire.agent.rules.exact import Exact
 from beliefwire.agent.rules.heard import Heard
@@ -32,15 +31,9 @@ def find_rule(name: str) -> type[Rule]:
     return kind
 
 
-def make_rule(
-    name: str,
-    options: Mapping[str, Any],
-    agents: Sequence[str],
-    degree: Array,
-    network_size: int | None,
-    incarnation: int = 0,
-) -> Rule:
-    rule = find_rule(name)(**options)
-    rule.agents, rule.degree, rule.network_size, rule.incarnation = agents, degree, network_size, incarnation
-    rule.round = 0
+def make_rule(name: str, options: Mapping[str, Any], **facts: Any) -> Rule:
+    """`facts` are the attributes that the engine sets."""
+    rule = find_rule(name).for_options(options)(**options)
+    for key, value in {"round": 0, "incarnation": 0, **facts}.items():
+        setattr(rule, key, value)
     return rule

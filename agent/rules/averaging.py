@@ -1,16 +1,23 @@
 """Rules that take a weighted mean of beliefs, and the one that takes none."""
 
+from typing import Any
+
 import numpy as np
 
 from beliefwire.agent.arrays import Array, log_sum, normalise
 from beliefwire.agent.rules.heard import Heard
 from beliefwire.agent.rules.rule import Rule
 
+LEAST_MASS = (
+    1e-6  # An agent with less gives nothing away, or else one that hears nobody would grow ever surer of its own data.
+)
+
 
 class Geometric(Rule):
     """A geometric mean of beliefs, then Bayes (Uribe, Olshevsky and Nedić), or Bayes first (Lalitha et al.)."""
 
-    accumulates = True
+    accumulates = tallies = True
+    conserves = "mean"
 
     def __init__(self, update_first: bool = False) -> None:
         self.update_first = update_first
@@ -67,18 +74,33 @@ class PushSum(Rule):
 
     graphs = "strongly connected"
     modes = ("lockstep",)
-    weighs_equally = True
+    weighs_equally = tallies = True
+    conserves = "shares"
 
     def start(self, prior: Array) -> None:
         self.mass = np.ones((len(prior), 1))
 
     def send(self, belief: Array, evidence: Array) -> Array:
-        return np.hstack([belief * self.mass, self.mass]) / (self.degree + 1)
+        holdings, gives = self.holdings(belief), self.mass > LEAST_MASS
+        self.kept = np.where(gives, 0.0, holdings)
+        return np.where(gives, holdings / (self.degree + 1), 0.0)
 
     def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
-        total = heard.sum()
+        total = heard.sum() + self.kept
         self.mass = total[:, -1:]
         return (total[:, :-1] + evidence) / self.mass
+
+    def belief_sent(self, belief: Array, evidence: Array, message: Array) -> Array:
+        return belief
+
+    def holdings(self, belief: Array) -> Array:
+        return np.hstack([belief * self.mass, self.mass])
+
+    def with_holdings(self, holdings: Array) -> tuple[Array, dict[str, Any]] | None:
+        mass = holdings[:, -1:]
+        return (
+            (holdings[:, :-1] / mass, {"mass": mass}) if (mass > np.minimum(self.mass, LEAST_MASS) / 2).all() else None
+        )
 
 
 class Alone(Rule):

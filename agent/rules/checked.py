@@ -1,7 +1,6 @@
 """Catches a user's rule at the moment that it returns something that is no belief."""
 
 from collections.abc import Callable
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -50,8 +49,7 @@ def checked_steps(rule: Rule, may_rule_out: bool) -> tuple[Send, Update]:
         return message
 
     def update(belief: Array, evidence: Array, heard: Heard) -> Array:
-        heard = copy(heard)
-        heard.messages = heard.messages.copy()  # an agent reuses this buffer, and the rule may keep a part of it
+        heard = heard.with_messages(heard.messages.copy())  # An agent reuses its buffer, and the rule may keep a part.
         return check(rule.update, rule.update(belief, evidence, heard), *belief.shape)
 
     return send, update

@@ -1,102 +1,55 @@
-"""The centralised posterior at every agent, by summing evidence along a spanning tree that the agents grow themselves.
+"""The posterior of all that has reached each agent, with every observation counted once.
 
-Why no observation is counted twice:
-
-- A tree belongs to a generation, and the highest generation wins. An agent that hears a higher one takes the sender
-  as its parent for that whole generation, so parents form no cycle.
-- The sum for a neighbour is the agent's own evidence plus the latest sums from its other tree neighbours. Sums are
-  cumulative, so loss, duplicates and reordering do no harm.
-- An agent that loses a tree neighbour founds the next generation. A restarted agent founds one that starts with its
-  incarnation, which outranks every generation that it can have been in before.
-- An agent all of whose other neighbours are dead ends is a dead end itself. The link to it is in every spanning tree,
-  so its sum holds in any generation. On a path, this spares the wait for the tree.
+Each agent keeps, for every origin, the cumulative evidence with the highest count that it has heard of, and passes the
+whole table on. So loss, duplicates and changing or directed links do no harm, evidence takes the shortest paths, and
+what a dead agent had told anyone stays for good. The table grows with the network: exact_tree.py is for large ones.
 """
 
-from hashlib import blake2b
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from beliefwire.agent.arrays import Array
+from beliefwire.agent.rules.exact_tree import ExactAlongTree
 from beliefwire.agent.rules.heard import Heard
 from beliefwire.agent.rules.rule import Rule
 
-# A message is a sum of evidence, the number of agent-rounds in it, and then a header with these fields:
-GENERATION = slice(0, 3)  # incarnation, number and founder
-YOU_ARE_PARENT, CANNOT_HEAR_YOU, DEAD_END, COMPLETE = 3, 4, 5, 6
-HEADER = 7
-NOBODY = -1
-
 
 class Exact(Rule):
-    graphs = "undirected"
-    needs_common_prior = per_neighbour = weighs_equally = settles = True
-    generation: list[float]
+    needs_common_prior = needs_origins = weighs_equally = settles = tallies = True
+
+    def __init__(self, method: str = "auto") -> None:
+        if method not in ("auto", "origin", "tree"):
+            raise ValueError(f'method must be "origin" or "tree", not {method!r}')
+
+    @classmethod
+    def for_options(cls, options: Mapping[str, Any]) -> type[Rule]:
+        return ExactAlongTree if options.get("method") == "tree" else cls
 
     def start(self, prior: Array) -> None:
-        self.prior = prior
-        self.own = np.zeros(prior.shape[1] + 1)
-        self.shown = self.own  # the evidence behind the belief on display
-        self.silent = [False] * int(self.degree[0, 0])
-        self.observing = True
-        self.restarted()
-
-    def restarted(self) -> None:
-        self.latest = np.zeros((len(self.silent), len(self.own) + HEADER))
-        self._found(self.incarnation, 0)
-        self._survey(self.latest[:, -HEADER:].tolist(), [True] * len(self.silent))
-
-    def relay(self) -> None:
-        self.observing = False
+        self.prior, self.own_origin = prior, self.origin.copy()
+        self.table = np.zeros((len(prior), self.origins, prior.shape[1]))  # The last column counts observations.
 
     def send(self, belief: Array, evidence: Array) -> Array:
-        fresh = np.concatenate((evidence[0], (self.observing,)))
-        self.own, self.shown = self.own + fresh, self.shown + fresh
-        messages = np.empty_like(self.latest)
-        sums = messages[:, :-HEADER]
-        # All the others' sums, from either side. Taking one from the total would turn -inf into NaN.
-        sums[:] = self.own
-        sums[1:] += self.sums[:-1].cumsum(axis=0)
-        sums[-2::-1] += self.sums[:0:-1].cumsum(axis=0)
-        ways_on, unfinished = sum(self.way_on), sum(self.unfinished)
-        messages[:, -HEADER:] = [
-            (*self.generation, link == self.parent, silent, ways_on == way_on, unfinished == waiting)
-            for link, (silent, way_on, waiting) in enumerate(
-                zip(self.silent, self.way_on, self.unfinished, strict=True)
-            )
-        ] or 0.0
-        return messages
+        self.table = self.table.copy()
+        self.table[np.arange(len(belief)), self.own_origin] += evidence
+        return self.table.reshape(len(belief), -1)
 
     def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
-        self.latest[heard.speakers - 1] = heard.messages[heard.speakers]
-        self.silent = heard.silent.tolist()
-        headers = self.latest[:, -HEADER:].tolist()
-        usable = [not (silent or header[CANNOT_HEAR_YOU]) for silent, header in zip(self.silent, headers, strict=True)]
-        if any(in_tree and not works for in_tree, works in zip(self.tree, usable, strict=True)):
-            self._found(self.generation[0], self.generation[1] + 1)
-        for link, header in enumerate(headers):
-            if usable[link] and header[GENERATION] > self.generation:
-                self.generation, self.parent = header[GENERATION], link
-        self._survey(headers, usable)
-        total = self.own + self.sums.sum(axis=0)
-        if total[-1] >= self.shown[-1] or not any(self.unfinished):  # a half-filled tree is no reason to be less sure
-            self.shown = total
-        return self.prior + self.shown[:-1]
+        tables, origins, self.table = (
+            heard.messages.reshape(-1, *self.table.shape[1:]),
+            np.arange(self.origins),
+            self.table.copy(),
+        )
+        for rows, speakers, _ in heard.groups(columns=self.origins):
+            sources = np.hstack([rows[:, None], speakers])  # The agent's own row comes first, and so wins a tie.
+            best = np.take_along_axis(sources, tables[..., -1][sources].argmax(axis=1), axis=1)
+            self.table[rows] = np.where((best == rows[:, None])[..., None], self.table[rows], tables[best, origins])
+        return self.prior + self.table.sum(axis=1)
 
-    def _found(self, incarnation: float, number: float) -> None:
-        founder = int.from_bytes(blake2b(self.agents[0].encode(), digest_size=6).digest()) + 1
-        self.generation = [float(incarnation), float(number), float(founder)]
-        self.parent = NOBODY
+    def belief_sent(self, belief: Array, evidence: Array, message: Array) -> Array:
+        return belief + evidence
 
-    def _survey(self, headers: list[list[float]], usable: list[bool]) -> None:
-        """Work out whose sums count, and from whom more of the network may yet come."""
-        self.tree: list[bool] = []
-        self.unfinished: list[bool] = []
-        self.way_on = [not header[DEAD_END] for header in headers]
-        self.sums = self.latest[:, :-HEADER].copy()
-        for link, header in enumerate(headers):
-            in_step = header[GENERATION] == self.generation
-            related = in_step and (header[YOU_ARE_PARENT] or link == self.parent)
-            self.tree.append(usable[link] and bool(related or header[DEAD_END]))
-            self.unfinished.append(usable[link] and not (header[COMPLETE] if self.tree[link] else in_step))
-            if not self.tree[link]:
-                self.sums[link] = 0.0
+    def falsify(self, message: Array, row: int, claim: Array) -> None:
+        message.reshape(self.table.shape[1:])[self.own_origin[row], : len(claim)] = claim

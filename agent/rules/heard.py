@@ -1,11 +1,17 @@
 """What agents heard in one round."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices, Mask
+from beliefwire.agent.weights import own_weights
+
+GATHERED_VALUES = (
+    1 << 22
+)  # of neighbours' messages at a time, so that a dense graph needs no more memory than a sparse one
 
 
 class Heard:
@@ -19,15 +25,37 @@ class Heard:
     silent: Mask  # for a per-neighbour rule: the neighbours that the agent has given up on
 
     def __init__(self, matrix: Any, listeners: Indices, speakers: Indices, weights: Array) -> None:
-        self._matrix, self._listeners, self._weights = matrix, listeners, weights
+        self._matrix, self._listeners, self.weights = matrix, listeners, weights
         self.speakers = speakers
         self._agents = matrix.shape[0]
         self._groups: list[tuple[Indices, Indices, Array]] | None = None
 
     @classmethod
-    def nothing(cls) -> "Heard":
+    def nothing(cls, own: Array | None = None) -> "Heard":
         """What one agent without neighbours hears."""
-        return cls(np.ones((1, 1)), np.zeros(0, dtype=np.intp), np.zeros(0, dtype=np.intp), np.zeros(0))
+        heard = cls(np.ones((1, 1)), np.zeros(0, dtype=np.intp), np.zeros(0, dtype=np.intp), np.zeros(0))
+        heard.messages = np.zeros((1, 0)) if own is None else own
+        return heard
+
+    def with_messages(self, messages: Array) -> "Heard":
+        heard = copy(self)
+        heard.messages = messages
+        return heard
+
+    def with_own(self, own: Array) -> "Heard":
+        """For all agents at once, where some have told their neighbours something other than their `own` message."""
+        from scipy import sparse
+
+        rows, speakers = np.arange(self._agents), self.speakers + self._agents
+        values = np.concatenate([own_weights(self._listeners, self.weights, self._agents), self.weights])
+        places = np.concatenate([rows, self._listeners]), np.concatenate([rows, speakers])
+        heard = Heard(
+            sparse.csr_array((values, places), (self._agents, 2 * self._agents)),
+            self._listeners,
+            speakers,
+            self.weights,
+        )
+        return heard.with_messages(np.vstack([own, self.messages]))
 
     def mean(self) -> Array:
         """The weighted mean of the agent's own message and its neighbours'."""
@@ -39,7 +67,7 @@ class Heard:
 
     @property
     def own_weight(self) -> Array:
-        return np.maximum(1 - np.bincount(self._listeners, self._weights, self._agents), 0.0)[:, None]
+        return np.maximum(1 - np.bincount(self._listeners, self.weights, self._agents), 0.0)[:, None]
 
     @property
     def count(self) -> Indices:
@@ -51,19 +79,26 @@ class Heard:
 
         `values` has the axes (agents, neighbours, columns), and the function must collapse the second.
         """
-        if self._groups is None:  # agents who heard equally many are handled in one call
+        result = np.empty_like(self.own)
+        result[:] = otherwise
+        for rows, speakers, weights in self.groups(self.messages.shape[1]):
+            result[rows] = function(self.messages[speakers], weights)
+        return result
+
+    def groups(self, columns: int) -> Iterator[tuple[Indices, Indices, Array]]:
+        """Agents who heard equally many, with their speakers and weights. `columns` of each are to be gathered."""
+        if self._groups is None:
             counts = self.count[:, 0]
             firsts = np.cumsum(counts) - counts
             self._groups = []
             for count in set(counts.tolist()) - {0}:
                 rows = np.flatnonzero(counts == count)
                 arcs = firsts[rows, None] + np.arange(count)
-                self._groups.append((rows, self.speakers[arcs], self._weights[arcs][..., None]))
-        result = np.empty_like(self.own)
-        result[:] = otherwise
+                self._groups.append((rows, self.speakers[arcs], self.weights[arcs][..., None]))
         for rows, speakers, weights in self._groups:
-            result[rows] = function(self.messages[speakers], weights)
-        return result
+            step = max(1, GATHERED_VALUES // (speakers.shape[1] * columns))
+            for first in range(0, len(rows), step):
+                yield rows[first : first + step], speakers[first : first + step], weights[first : first + step]
 
     def sum(self) -> Array:
         """The agent's own message plus its neighbours', unweighted."""

@@ -1,10 +1,10 @@
 """The interface that built-in rules and users' own rules share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
-from beliefwire.agent.arrays import Array
+from beliefwire.agent.arrays import Array, Indices
 from beliefwire.agent.rules.heard import Heard
 
 
@@ -28,14 +28,28 @@ class Rule(ABC):
     weighs_equally: ClassVar[bool] = False  # every agent's evidence counts the same, whatever the weights
     accumulates: ClassVar[bool] = False  # it averages and never forgets, so weights decide whose evidence counts
     settles: ClassVar[bool] = False  # beliefs stop changing soon after the last observation
+    tallies: ClassVar[bool] = (
+        False  # It is linear, so beliefs and evidence may get a last column that counts observations.
+    )
+    conserves: ClassVar[str] = (
+        ""  # "mean" or "shares": agents keep ledgers of what crosses links (agent/core/ledgers.py)
+    )
+    needs_origins: ClassVar[bool] = False  # whether it is told `origin` and `origins`
 
     # Set by the engine. As slots they stay out of vars(self), which is the rule's own state.
-    __slots__ = ("agents", "degree", "incarnation", "network_size", "round")
+    __slots__ = ("agents", "degree", "incarnation", "network_size", "origin", "origins", "round")
     agents: Sequence[str]
     degree: Array  # how many neighbours listen in this round, as a column
     incarnation: int  # 0 at first; after a restart, higher than any before it in the run
     network_size: int | None
+    origin: Indices  # Each agent has a number below `origins`, and gets a new one when it restarts empty.
+    origins: int
     round: int
+
+    @classmethod
+    def for_options(cls, options: Mapping[str, Any]) -> "type[Rule]":
+        """The class that does the work, if the options choose among several."""
+        return cls
 
     def start(self, prior: Array) -> None:  # noqa: B027
         """Set up state, before the first round."""
@@ -57,6 +71,14 @@ class Rule(ABC):
     def falsify(self, message: Array, row: int, claim: Array) -> None:
         """Change one agent's message in place, so that it stands for the belief `claim`."""
         message[:, : len(claim)] = claim[: message.shape[1]]
+
+    def holdings(self, belief: Array) -> Array:
+        """What a conserving rule conserves, in the coordinates of its message."""
+        return belief
+
+    def with_holdings(self, holdings: Array) -> tuple[Array, dict[str, Any]] | None:
+        """The belief and the attributes that these holdings make, or None if they make none."""
+        return holdings, {}
 
     def restarted(self) -> None:  # noqa: B027
         """Called once the state has been put back from a checkpoint."""

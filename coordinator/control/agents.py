@@ -58,6 +58,7 @@ class AgentRecord:
     phase: m.Phase = m.Phase.STARTING  # as its latest report has it
     incarnation: int = 0
     restarts: int = 0
+    origin: int | None = None  # It is the agent's index until it restarts empty.
     listening: m.Listening | None = None  # of the living process
     pid: int | None = None
     report: m.Report | None = None

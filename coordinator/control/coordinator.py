@@ -12,6 +12,7 @@ from typing import assert_never
 from beliefwire.coordinator.control.agents import GONE, AgentRecord, AgentTable, State, Trigger
 from beliefwire.coordinator.control.launcher import Launcher, Setup
 from beliefwire.coordinator.control.outages import Outages
+from beliefwire.coordinator.control.settling import is_settling
 from beliefwire.coordinator.control.snapshots import Rows, Snapshots
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.protocol import events
@@ -52,7 +53,7 @@ class Coordinator:
         self.epoch_s = self.ended_s = 0.0  # on the engine's clock
         self._awaited: set[AgentRecord] = set()
         self._silence_s = max(10.0, 2 * plan.patience_s, 6 * self.launcher.timing.report_s)
-        self._watch_s = self._stalled_s = self._last_done_s = 0.0
+        self._watch_s = self._stalled_s = self._changed_s = 0.0
 
     @property
     def deadline_s(self) -> float:
@@ -99,7 +100,7 @@ class Coordinator:
             case _:
                 assert_never(notice)
         if self.stage is Stage.RUNNING:
-            self.outages.review(agent)
+            self.outages.review(agent, isinstance(notice, m.Report))
         self._move_on(clock_s)
 
     def on_timer(self, clock_s: float) -> None:
@@ -154,8 +155,8 @@ class Coordinator:
         if agent.state is State.LOST and agent.listening and self.stage is Stage.RUNNING:
             agents.move(agent, Trigger.ANSWER)
             agents.log(events.Found(), agent)
-        if report.phase is m.Phase.DONE and agent.phase is not m.Phase.DONE:
-            self._last_done_s = report.time_s
+        if agent.report and (report.rounds, report.changed_round) != (agent.rounds, agent.report.changed_round):
+            self._changed_s = agents.now_s
         agent.report, agent.phase, agent.rounds = report, report.phase, report.rounds
         agent.counts[report.incarnation] = report.counts
         agents.furthest_round = max(agents.furthest_round, report.rounds)
@@ -165,6 +166,7 @@ class Coordinator:
                 agent.began[event.fault] = Moment(event.time_s, event.round)
             elif isinstance(event, events.Ended):
                 agent.ended.add(event.fault)
+                self._changed_s = agents.now_s
         if report.phase is _ANSWERS.get(self.stage):
             self._awaited.discard(agent)
 
@@ -182,7 +184,7 @@ class Coordinator:
     def _lose(self, agent: AgentRecord, cause: str) -> None:
         if agent.state is not State.LOST:
             self.agents.move(agent, Trigger.LOSE)
-            self.agents.log(events.Lost(cause, agent.pid), agent)
+            self.agents.log(events.Lost(cause, agent.pid, round=agent.rounds + 1), agent)
         agent.outage = None
 
     def _watch(self) -> None:
@@ -216,18 +218,21 @@ class Coordinator:
                     self.outages.review_all()
                 case Stage.STOPPING | Stage.CLOSING:
                     self._awaited, self.ended_s = set(living), self.ended_s or clock_s
-                    self.agents.commands += [m.Finish(agent.name) for agent in living]
+                    self.agents.commands += [m.Finish(agent.name, self._gone_neighbours(agent)) for agent in living]
                 case Stage.OVER | Stage.LAUNCHING:
                     pass
                 case _:
                     assert_never(stage)
 
+    def _gone_neighbours(self, agent: AgentRecord) -> list[str]:
+        neighbours = (self.agents.all[index] for index in self.plan.network.neighbours[agent.index])
+        return [other.name for other in neighbours if other.state is not State.RUNNING]
+
     def _has_work(self) -> bool:
         if self.agents.anyone_at_work() or self.outages.anyone_to_return():
             return True
-        reports = [agent.report for agent in self.agents.all if agent.state is State.RUNNING and agent.report]
-        if not (settle_s := self.launcher.timing.settle_s) or not reports:
-            return False
-        waited_s = self.agents.now_s - self._last_done_s
-        quiet_s = min(report.time_s for report in reports) - max(report.changed_s for report in reports)
-        return quiet_s < settle_s and waited_s <= self._silence_s + len(reports) * settle_s
+        return (
+            self.plan.free
+            and self.plan.rule.settles
+            and is_settling(self.plan, self.agents, self._changed_s, self._silence_s)
+        )

@@ -1,6 +1,8 @@
 """Launches an agent with all that it is told, apart from its observations and its neighbours' addresses."""
 
 from collections import defaultdict
+from itertools import count
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +19,7 @@ from beliefwire.protocol.faults import FOREVER, AgentFault, Moment, Restart
 # by its own resends.
 MESSAGE_COST_S = 30e-6
 SHORTEST_RESEND_S = 0.003
-SETTLING_TICKS = 30
+FRESH_TICKS = 3  # of its sender, for which a belief is used where no ledger makes up for its age
 
 
 class Setup(NamedTuple):
@@ -35,8 +37,9 @@ def timing_for(plan: Plan, setup: Setup) -> m.Timing:
     """All but the tick, which is each agent's own."""
     round_s = len(plan.network.speakers) * MESSAGE_COST_S * setup.on_real_clock
     heartbeat_s = max(min(max(plan.patience_s / 10, 20 * round_s), 1.5), 3 * round_s)
-    report_s = 0.4 if plan.outages or (setup.is_steered and plan.ticks_s.any()) else 1.0
-    settles = plan.free and plan.rule.settles
+    report_s = (
+        0.4 if plan.outages or (plan.free and plan.rule.settles) or (setup.is_steered and plan.ticks_s.any()) else 1.0
+    )
     return m.Timing(
         free=plan.free,
         tick_s=0.0,
@@ -44,15 +47,17 @@ def timing_for(plan: Plan, setup: Setup) -> m.Timing:
         heartbeat_s=heartbeat_s,
         resend_s=max(SHORTEST_RESEND_S, round_s),
         report_s=max(report_s, plan.network.size / (1000 if setup.is_steered else 250)),
-        settle_s=max(SETTLING_TICKS * float(plan.ticks_s.max()), 4 * heartbeat_s) if settles else 0.0,
     )
 
 
 class Launcher:
     def __init__(self, plan: Plan, setup: Setup, agents: AgentTable) -> None:
         self._setup, self._agents, self._incarnations = setup, agents, 0
-        self.timing = timing_for(plan, setup)
-        may_pair = setup.shared_cores and not (plan.ticks_s.any() or plan.network.directed or plan.uptime < 1)
+        self.timing, self._origins = timing_for(plan, setup), count(plan.network.size)
+        self._contacts: defaultdict[int, list[int]] = defaultdict(list)
+        for round_, arc in zip(*(part.tolist() for part in plan.network.contacts or ()), strict=True):
+            self._contacts[arc].append(round_)
+        may_pair = setup.shared_cores and not (plan.ticks_s.any() or plan.network.directed or plan.has_changing_links)
         self._sides = (may_pair and split_into_sides(plan.network.adjacency, setup.shared_cores)) or [
             0
         ] * plan.network.size
@@ -73,6 +78,7 @@ class Launcher:
         if not at_start:
             self._incarnations += 1  # Each is higher than any before it in the run, which link epochs rely on.
             agent.incarnation, agent.restarts = self._incarnations, agent.restarts + bool(restart)
+        agent.origin = next(self._origins) if restart == "empty" else agent.origin
         arrives_by_surprise = not (at_start or restart or self._is_expected(agent))
         self._agents.move(agent, Trigger.LAUNCH)
         agent.phase, agent.listening = m.Phase.STARTING, None
@@ -101,6 +107,10 @@ class Launcher:
             rule=plan.rule_name,
             rule_options=dict(plan.rule_options),
             network_size=network.size if plan.rule.needs_size else None,
+            origin=(agent.origin or index) * plan.rule.needs_origins,
+            origins=plan.origins * plan.rule.needs_origins,
+            stake=0.0 if plan.stakes is None else float(plan.stakes[index]),
+            message_bytes=plan.message_bytes,
             weights=network.scheme,
             own_weight=float(network.own_given[index]),
             link_uptime=plan.uptime,
@@ -120,21 +130,25 @@ class Launcher:
 
     def _neighbour(self, agent: int, other: int, arrives_by_surprise: bool) -> m.Neighbour:
         plan, network, record = self._plan, self._plan.network, self._agents.all[other]
-        inward, outward = (
-            None if arc is None else m.Arc(int(plan.link_keys[arc]) if plan.uptime < 1 else 0, plan.cuts.get(arc, []))
-            for arc in network.neighbours[agent][other]
-        )
+        inward, outward = (None if arc is None else self._arc(arc) for arc in network.neighbours[agent][other])
         heard = network.neighbours[agent][other][0]
+        averages_stale_beliefs = plan.free and plan.rule.accumulates and plan.stakes is None
         is_late = record.state is State.ABSENT and not self._is_expected(record)
         return m.Neighbour(
             name=record.name,
             inward=inward,
             outward=outward,
             weight=0.0 if heard is None else float(network.given[heard]),
-            pace=self._pace(agent, other),
+            pace=self._pace(agent, other) if averages_stale_beliefs else 1.0,
+            fresh_s=FRESH_TICKS * float(plan.ticks_s[other % len(plan.ticks_s)]) if averages_stale_beliefs else inf,
             public_key=self._setup.keys[other][0] if self._setup.keys else b"",
             is_absent=arrives_by_surprise or is_late or record.state in GONE,
         )
+
+    def _arc(self, arc: int) -> m.Arc:
+        plan = self._plan
+        contacts = None if plan.network.contacts is None else self._contacts[arc]
+        return m.Arc(int(plan.link_keys[arc]) if plan.uptime < 1 else 0, plan.cuts.get(arc, []), contacts)
 
     def _pace(self, agent: int, speaker: int) -> float:
         """A fast agent takes a smaller step in each tick, so that evidence crosses a link at one rate both ways.
@@ -142,7 +156,7 @@ class Launcher:
         Otherwise it would drain away from fast agents, and each agent's would count in proportion to its tick.
         """
         plan, ticks_s = self._plan, self._plan.ticks_s
-        if not (plan.free and plan.rule.accumulates and len(ticks_s) > 1):
+        if len(ticks_s) == 1:
             return 1.0
         return float(
             ticks_s[agent] / (max(ticks_s[agent], ticks_s[speaker]) if plan.network.reversible else ticks_s.max())

@@ -16,12 +16,15 @@ from beliefwire.protocol import messages as m
 from beliefwire.protocol.events import OutageBegan, OutageEnded
 from beliefwire.protocol.faults import FOREVER, Join, Outage
 
+FLUSH_S = 0.2
+
 
 class Outages:
     def __init__(self, plan: Plan, agents: AgentTable, launcher: Launcher) -> None:
         self._plan, self._agents, self._launcher = plan, agents, launcher
         self._involved: dict[AgentRecord, None] = {}  # It keeps its order, so that a simulated run repeats.
         self._waiting: dict[AgentRecord, None] = {}  # for their neighbours to reach the outage's round
+        self._signal_s: dict[AgentRecord, float] = {}  # when those are killed that do not answer `Flush`
         self.deadline_s, self._deadline_round = inf, FOREVER
         for outage in sorted(plan.outages, key=lambda outage: outage.window[:2]):
             self.add(outage)
@@ -41,8 +44,10 @@ class Outages:
     def anyone_to_return(self) -> bool:
         return any(agent.state in DUE_BACK for agent in self._involved)
 
-    def review(self, agent: AgentRecord) -> None:
+    def review(self, agent: AgentRecord, has_reported: bool) -> None:
         """After news of one agent."""
+        if has_reported and agent in self._signal_s:
+            self._signal_s[agent] = 0.0
         for each in [agent] * (agent in self._involved) + list(self._waiting):
             self._review(each)
         if self._deadline_round < FOREVER and self._has_come(self._deadline_round):
@@ -73,7 +78,7 @@ class Outages:
     def log_end(self, agent: AgentRecord) -> None:
         outage, agent.outage = agent.outage, None
         name, fault = (outage.ends_as, outage.number) if outage else ("restart", None)
-        self._agents.log(OutageEnded(name, agent.pid, fault), agent)
+        self._agents.log(OutageEnded(name, agent.pid, fault, round=agent.first_round * isinstance(outage, Join)), agent)
 
     def _has_come(self, round_: int) -> bool:
         """A round that nobody is left to reach has come as near as it ever will."""
@@ -82,6 +87,10 @@ class Outages:
     def _review(self, agent: AgentRecord) -> None:
         now = self._agents.now
         self._waiting.pop(agent, None)
+        if now.time_s + 1e-9 >= self._signal_s.get(agent, inf):
+            del self._signal_s[agent]
+            if agent.outage and agent.state is State.DYING:
+                self._agents.commands.append(m.Signal(agent.name, agent.outage.signal))
         if agent.state in DUE_BACK and (
             now.has_reached(agent.back) or (agent.back.round < FOREVER and self._has_come(agent.back.round))
         ):
@@ -91,6 +100,7 @@ class Outages:
                 self._begin(agent, agent.due_by_time.popleft())
             elif agent.phase is m.Phase.AWAITING_OUTAGE:
                 self._serve(agent)
+        self.deadline_s = min(self.deadline_s, self._signal_s.get(agent, inf))
         if agent.state is State.RUNNING and agent.due_by_time:
             self.deadline_s = min(self.deadline_s, agent.due_by_time[0].window.at_s)
         elif agent.state in DUE_BACK:
@@ -121,7 +131,11 @@ class Outages:
     def _begin(self, agent: AgentRecord, outage: Outage) -> None:
         agents = self._agents
         agent.outage, agent.back = replace(outage, began=agents.now), outage.window.end(agents.now)
-        agents.commands.append(m.Signal(agent.name, outage.signal))
+        if outage.keeps_process or agent.phase is m.Phase.AWAITING_OUTAGE:
+            agents.commands.append(m.Signal(agent.name, outage.signal))
+        else:  # Its latest rounds and counts are collected first, so that the record has all that it did.
+            agents.commands.append(m.Flush(agent.name))
+            self._signal_s[agent] = agents.now_s + FLUSH_S
         agents.move(agent, Trigger.PAUSE if outage.keeps_process else Trigger.KILL)
         if outage.keeps_process:
             self._log_beginning(agent)

@@ -82,7 +82,7 @@ class Processes(Engine):
     @staticmethod
     def needs(plan: Plan) -> Needs:
         agents, arcs, least = plan.network.size, len(plan.network.speakers), host_needs(plan.network.size)
-        beliefs_bytes = 8 * plan.belief.size * (20 * agents + 3 * arcs)
+        beliefs_bytes = plan.message_bytes * (20 * agents + 3 * arcs)
         return least._replace(memory_bytes=least.memory_bytes + SOCKET_BYTES * arcs + beliefs_bytes)
 
     def run(self) -> None:

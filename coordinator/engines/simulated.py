@@ -19,6 +19,7 @@ from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.outcome import Outcome, outcome_of
 from beliefwire.coordinator.recording.recorder import Recorder
 from beliefwire.protocol import messages as m
+from beliefwire.protocol.codec import queue_messages
 from beliefwire.protocol.errors import RunError
 
 LATENCY_S = 0.001  # of every link. Commands and reports take no time.
@@ -33,7 +34,7 @@ class Simulated(Engine):
     @staticmethod
     def needs(plan: Plan) -> Needs:
         agents, arcs = plan.network.size, len(plan.network.speakers)
-        return Needs(60_000 * agents + 1000 * arcs + 8 * plan.belief.size * (20 * agents + 3 * arcs))
+        return Needs(60_000 * agents + 1000 * arcs + plan.message_bytes * (20 * agents + 3 * arcs))
 
     def run(self) -> None:
         self.recorder.prepare()
@@ -49,7 +50,7 @@ class Simulated(Engine):
 
     def outcome(self) -> Outcome:
         outcome = outcome_of(self._simulation.coordinator, self._started_s, monotonic() - self._started_s)
-        outcome.timing["simulated_s"] = self._simulation.coordinator.agents.now_s
+        outcome.timing["simulated_s"] = self._simulation.coordinator.ended_s or self._simulation.now_s
         return outcome
 
 
@@ -99,7 +100,9 @@ class Simulation:
     def _deliver(self, name: str, message: Input) -> None:
         if (agent := self.awake.get(name)) is None:
             if name in self._paused:
-                self._paused[name][1].append(message)
+                paused, arrived = self._paused[name]
+                room = len(paused.spec.neighbours) * queue_messages(paused.spec.message_bytes)
+                arrived += [message] * (len(arrived) < room or not isinstance(message, m.Frame | m.Status))
             return
         try:
             if effects := agent.step(message, self.now_s):

@@ -7,6 +7,7 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import Likelihood
+from beliefwire.agent.rules import find_rule
 from beliefwire.coordinator.inputs.graphs import generators
 from beliefwire.coordinator.inputs.graphs.building import build_network
 from beliefwire.coordinator.inputs.network import Network
@@ -15,8 +16,9 @@ from beliefwire.coordinator.plan.cuts import planned_cuts
 from beliefwire.coordinator.plan.faults import FaultResolver
 from beliefwire.coordinator.plan.models import check_parameters, family_name, resolve_model, resolve_prior
 from beliefwire.coordinator.plan.plan import Plan
-from beliefwire.coordinator.plan.rules import check_pairing, resolve_rule
+from beliefwire.coordinator.plan.rules import check_pairing, resolve_rule, stakes_for
 from beliefwire.coordinator.plan.schedule import plan_recording
+from beliefwire.coordinator.plan.spreading import rounds_until_spread
 from beliefwire.coordinator.scenario import Scenario, schema
 from beliefwire.coordinator.scenario.graph import BlockModel, GraphFile, RandomKind
 from beliefwire.coordinator.scenario.loading import load_scenario
@@ -33,13 +35,22 @@ DEFAULT_FREE_TICK = "10ms"
 
 def make_plan(scenario: Scenario, replicate: int | None = None, earlier: Plan | None = None) -> Plan:
     """`earlier` is a plan with the same files, which need not be read again."""
+    plan = _make_plan(scenario, replicate, earlier, scenario.rounds)
+    if scenario.rounds is None and plan.supplier.rounds and plan.rule.settles and not plan.free:
+        while (rounds := rounds_until_spread(plan, plan.supplier.rounds)) > plan.rounds:  # A later outage may add more.
+            plan = _make_plan(scenario, replicate, plan, rounds)
+    return plan
+
+
+def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, rounds: int | None) -> Plan:
     seed, options = Seed(scenario.seed, scenario.replicate if replicate is None else replicate), scenario.observations
     if options.on_hosts and scenario.rounds is None:
         raise InputError(
             "observations.on_hosts: set `rounds`, since the coordinator cannot see how long the data lasts."
         )
     network, supplier = _network_and_supplier(scenario, seed, earlier)
-    rounds, notes = scenario.rounds or supplier.rounds or DEFAULT_ROUNDS, list(network.notes)
+    last_contact = 0 if network.contacts is None else int(network.contacts.rounds.max(initial=0))
+    rounds, notes = rounds or max(supplier.rounds or 0, last_contact) or DEFAULT_ROUNDS, list(network.notes)
     first_truth = None
     if options.truth is not None:
         first_truth = spread(options.truth, "observations.truth", network.names, network.attributes, seed)
@@ -47,7 +58,9 @@ def make_plan(scenario: Scenario, replicate: int | None = None, earlier: Plan | 
         scenario.model, network, seed, first_truth if supplier.sample is None else supplier.sample
     )
     prior = resolve_prior(scenario.model, belief, network, seed)
-    rule_name, rule_options = resolve_rule(scenario.rule)
+    rule_name, rule_options = resolve_rule(scenario.rule, network.size * (belief.size + 1), options.on_hosts)
+    rule = find_rule(rule_name)
+    stakes = stakes_for(rule, network, scenario.graph.uptime < 1 or network.contacts is not None)
     free, ticks_s = scenario.timing.mode == "free", _ticks(scenario.timing, network, seed)
     truth = _truth(options, first_truth, belief.likelihood, network, seed)
     notes += [
@@ -83,7 +96,8 @@ def make_plan(scenario: Scenario, replicate: int | None = None, earlier: Plan | 
         source=source,
         truth=truth,
         faults=faults,
-        cuts={} if free else planned_cuts(network, faults),
+        cuts={} if free else planned_cuts(network, faults, both_ways=stakes is not None and rule.conserves == "mean"),
+        stakes=stakes,
         recording=plan_recording(scenario.record, rounds, network.size * belief.size, scenario.replicates),
         theory=scenario.theory.model_dump(),
         expectations=scenario.expect.model_dump(exclude_none=True),
@@ -127,7 +141,7 @@ def _communities(network: Network, truth: Any) -> Any:
 def _network_and_supplier(scenario: Scenario, seed: Seed, earlier: Plan | None) -> tuple[Network, Supplier]:
     """A graph from a file names the agents for the data. A generated one may take its names from the data."""
     graph, options, family = scenario.graph, scenario.observations, family_name(scenario.model)
-    if earlier and not isinstance(graph, RandomKind):
+    if earlier and (earlier.seed == seed or not isinstance(graph, RandomKind)):
         return earlier.network, earlier.supplier
     if isinstance(graph, GraphFile) or graph.kind == "karate":
         network = build_network(graph, seed)

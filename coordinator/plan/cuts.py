@@ -12,10 +12,12 @@ from beliefwire.coordinator.plan.faults import PlannedFault
 from beliefwire.protocol.faults import Join, LinkFault, Moment
 
 
-def planned_cuts(network: Network, faults: Sequence[PlannedFault]) -> dict[int, list[int]]:
+def planned_cuts(network: Network, faults: Sequence[PlannedFault], both_ways: bool) -> dict[int, list[int]]:
+    """With `both_ways`, a cut of one direction takes the other with it, since evidence would otherwise be made."""
     spans = defaultdict(list)
     for arc, first, end in _spans(network, faults):
-        spans[arc].append((first, end))
+        for each in (arc, int(network.reverse_arcs[arc])) if both_ways else (arc,):
+            spans[each].append((first, end))
     return {arc: _merged(own) for arc, own in spans.items()}
 
 

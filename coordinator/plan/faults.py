@@ -184,13 +184,22 @@ class FaultResolver:
         return Bias(agents, *self._in_rounds(key, window), fault.offset, truth)
 
     def _false_beliefs(self, key: str, fault: schema.Stubborn | schema.Lying, agents: Indices) -> list[bytes]:
-        """What each agent would believe after `strength` typical observations of `value`."""
+        """The same whatever each agent's own sensor: as after `strength` observations of `value` by an average one.
+
+        Over hypotheses, every other one is `strength` nats less likely than `value`.
+        """
         if fault.value is None:
             return [b""] * len(agents)
-        value = self._parameter(fault.value, f"{key}.value")
-        statistics = self.belief.likelihood.expected(np.broadcast_to(value, (self.network.size, value.shape[1])))
-        beliefs = self.belief.lift(fault.strength * statistics[agents])
-        return [row.tobytes() for row in (normalise(beliefs) if isinstance(self.belief, Finite) else beliefs)]
+        belief, value = self.belief, self._parameter(fault.value, f"{key}.value")
+        claims = []
+        for claimed in value[agents] if len(value) > 1 else value:
+            if isinstance(belief, Finite) and not belief.is_grid:
+                claim = -fault.strength * (np.arange(belief.size) != belief.nearest(claimed[None]))
+            else:
+                typical = belief.likelihood.expected(np.broadcast_to(claimed, (self.network.size, len(claimed))))
+                claim = belief.lift(fault.strength * typical.mean(axis=0))
+            claims.append((normalise(claim) if isinstance(belief, Finite) else claim).tobytes())
+        return claims * (len(agents) if len(value) == 1 else 1)
 
     def _parameter(self, setting: Any, key: str) -> Array:
         values = spread(setting, key, self.network.names, self.network.attributes, self.seed)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent import plugins
-from beliefwire.agent.arrays import Array
+from beliefwire.agent.arrays import Array, Mask
 from beliefwire.agent.beliefs import Belief
 from beliefwire.agent.rules import Rule, find_rule
+from beliefwire.agent.weights import links_on
 from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.plan.faults import PlannedFault
 from beliefwire.coordinator.plan.schedule import Recording
@@ -49,6 +50,7 @@ class Plan:
     truth: Truth | None
     faults: Sequence[PlannedFault]
     cuts: Mapping[int, list[int]]  # by arc: the rounds at which its planned outages begin and end in turn
+    stakes: Array | None  # each agent's weight in the total that the rule conserves, if it does
     recording: Recording
     theory: Mapping[str, float]
     expectations: Mapping[str, dict[str, float]]  # each metric's `min` and `max`
@@ -56,11 +58,33 @@ class Plan:
 
     @cached_property
     def rule(self) -> type[Rule]:
-        return find_rule(self.rule_name)
+        return find_rule(self.rule_name).for_options(self.rule_options)
 
     @cached_property
     def outages(self) -> list[Outage]:
         return [outage for fault in self.faults for outage in fault.outages]
+
+    @cached_property
+    def origins(self) -> int:
+        """Each agent is an origin of observations, and becomes a new one whenever it restarts empty."""
+        return self.network.size + sum(outage.restart == "empty" for outage in self.outages)
+
+    @property
+    def message_bytes(self) -> int:
+        """Roughly, since a user's rule may send any number of columns."""
+        copies = self.origins if self.rule.needs_origins else 2 if self.free and self.stakes is not None else 1
+        return 8 * (self.belief.size + 1) * copies
+
+    @property
+    def has_changing_links(self) -> bool:
+        return self.uptime < 1 or self.network.contacts is not None
+
+    def arcs_on(self, round_: int) -> Mask:
+        """The arcs that the graph has in this round, whatever the faults."""
+        on = np.full(len(self.network.speakers), self.network.contacts is None)
+        if (contacts := self.network.contacts) is not None:
+            on[contacts.arcs[slice(*np.searchsorted(contacts.rounds, [round_, round_ + 1]))]] = True
+        return on & links_on(self.link_keys, round_, self.uptime) if self.uptime < 1 else on
 
     @cached_property
     def link_keys(self) -> Any:

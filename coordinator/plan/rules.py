@@ -3,18 +3,26 @@
 import inspect
 from typing import Any
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from beliefwire.agent import plugins
+from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import Finite
-from beliefwire.agent.rules import RULES, find_rule
+from beliefwire.agent.rules import RULES, Rule, find_rule
+from beliefwire.agent.rules.exact import Exact
+from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.scenario import schema
 from beliefwire.coordinator.scenario.fields import lower
+from beliefwire.protocol.codec import MAX_PAYLOAD_BYTES
 from beliefwire.protocol.errors import InputError, suggest
 
+MOST_VALUES_BY_ORIGIN = 6000  # in one message of the exact rule, past which it sums along a tree
 
-def resolve_rule(options: schema.Rule) -> tuple[str, dict[str, Any]]:
+
+def resolve_rule(options: schema.Rule, values: int, is_private: bool) -> tuple[str, dict[str, Any]]:
+    """`values` is the size of all agents' beliefs together. `is_private` says that the data stays on its hosts."""
     name = lower(options.name) if lower(options.name) in RULES else options.name
     try:
         kind = find_rule(name)
@@ -37,7 +45,21 @@ def resolve_rule(options: schema.Rule) -> tuple[str, dict[str, Any]]:
         kind(**settings)
     except Exception as error:
         raise InputError(f"rule: {error if name in RULES else plugins.explain(error)}") from None
+    if kind is Exact and settings["method"] == "auto":
+        settings["method"] = "tree" if values > MOST_VALUES_BY_ORIGIN or is_private else "origin"
     return name, settings
+
+
+def stakes_for(rule: type[Rule], network: Network, has_changing_links: bool) -> Array | None:
+    """The weights under which the rule conserves the network's evidence, scaled to a mean of 1, if there are any."""
+    if rule.conserves == "shares" or (rule.conserves and "metropolis" in network.scheme):
+        return np.ones(network.size)
+    if not rule.conserves or network.directed or has_changing_links:
+        return None
+    if not np.allclose(network.given, network.given[network.reverse_arcs], rtol=1e-12, atol=0):
+        return None
+    totals = network.own_given + np.bincount(network.listeners, network.given, network.size)
+    return totals / totals.mean()
 
 
 def check_pairing(plan: Plan) -> None:
@@ -49,7 +71,12 @@ def check_pairing(plan: Plan) -> None:
         ),
         (
             rule.graphs == "undirected" and network.directed,
-            "needs an undirected graph, where each link carries messages both ways. Set graph.directed = false",
+            "needs an undirected graph, where each link carries messages both ways. Set graph.directed = false"
+            + ', or rule.method = "origin", whose messages grow with the network' * rule.settles,
+        ),
+        (
+            rule.needs_origins and plan.message_bytes > MAX_PAYLOAD_BYTES,
+            f'would send {plan.message_bytes:,} bytes at a time, over the limit. Set rule.method = "tree"',
         ),
         (
             rule.graphs == "strongly connected" and network.directed and not network.strongly_connected,

@@ -1,7 +1,7 @@
 """Where one replicate stood when it ended, as any engine reports it."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,16 @@ from beliefwire.coordinator.control.agents import GONE, State
 from beliefwire.coordinator.control.coordinator import Coordinator, Stage
 from beliefwire.coordinator.control.snapshots import Rows
 from beliefwire.protocol.events import Event
-from beliefwire.protocol.messages import Counts
+from beliefwire.protocol.messages import Account, Counts
+
+
+class Holdings(NamedTuple):
+    """Each agent's evidence at the end, in observations."""
+
+    held: Array
+    erased: Array  # by its empty restarts
+    gone: Array  # with it, if it died. Only the total is sure, since nobody knows what two dead agents exchanged.
+    mass: Array | None  # under push-sum
 
 
 @dataclass
@@ -25,6 +34,7 @@ class Outcome:
     rows: list[Rows | None] = field(default_factory=list)  # These and the events have yet to be recorded.
     events: list[Event] = field(default_factory=list)
     failure: str = ""
+    holdings: Holdings | None = None  # if the rule tallies
 
 
 def outcome_of(core: Coordinator, started_s: float, run_s: float) -> Outcome:
@@ -55,4 +65,31 @@ def outcome_of(core: Coordinator, started_s: float, run_s: float) -> Outcome:
     }
     status = "interrupted" if not is_complete else "degraded" if core.degraded or State.LOST in states else "finished"
     failure = "every agent was lost" if is_complete and State.LOST in states and "finished" not in states else ""
-    return Outcome(status, beliefs, facts, started_s, run_s, counts, timing, rows, core.agents.events, failure)
+    return Outcome(
+        status,
+        beliefs,
+        facts,
+        started_s,
+        run_s,
+        counts,
+        timing,
+        rows,
+        core.agents.events,
+        failure,
+        _holdings(core) if is_complete and plan.rule.tallies else None,
+    )
+
+
+def _holdings(core: Coordinator) -> Holdings:
+    """What a dead agent took with it is worked out from its own observations and its living neighbours' ledgers."""
+    plan, agents, nothing = core.plan, core.agents.all, Account(0.0, 0.0, 1.0, {})
+    accounts = [(agent.report and agent.report.account) or nothing for agent in agents]
+    held, erased, mass = np.array([account[:3] for account in accounts]).T
+    gone = np.zeros(len(agents))
+    for agent in agents:
+        if agent.state in GONE and plan.stakes is not None:
+            observed = agent.report.observations + agent.report.observations_lost if agent.report else 0
+            living = (other for other in plan.network.neighbours[agent.index] if agents[other].state not in GONE)
+            given = sum(accounts[other].gains.get(agent.name, 0.0) for other in living)
+            gone[agent.index] = observed - erased[agent.index] - given / plan.stakes[agent.index]
+    return Holdings(held, erased, gone, mass if plan.rule.conserves == "shares" else None)

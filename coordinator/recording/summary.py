@@ -8,6 +8,7 @@ import numpy as np
 from beliefwire.agent.arrays import Array
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import FORMAT, as_json_value, concatenate
+from beliefwire.coordinator.recording.evidence import account_for_evidence
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder
 from beliefwire.coordinator.recording.recovery import account_for_faults, shifted_limit
@@ -59,6 +60,14 @@ def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[s
         "states": dict(Counter(outcome.agents["state"])),
         "observations_lost": int(np.sum(outcome.agents.get("observations_lost", 0))),
     }
+    if evidence := account_for_evidence(
+        plan, outcome, any(getattr(e, "kind", "") in ("lying", "stubborn") for e in recorder.events)
+    ):
+        summary["evidence"] = evidence
+        assert outcome.holdings
+        outcome.agents |= {"held": outcome.holdings.held} | (
+            {} if outcome.holdings.mass is None else {"mass": outcome.holdings.mass}
+        )
     if recorder.communities:
         table = recorder.communities
         rows = np.flatnonzero(table["round"] == table["round"].max())

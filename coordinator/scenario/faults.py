@@ -107,7 +107,9 @@ class Stubborn(Fault):
 
     kind: Literal["stubborn"]
     value: Plain = about("The parameter value that they insist on. Left out: the belief that they hold.")
-    strength: float = about("How sure they are of `value`, in observations.", 100.0, gt=0, le=1e12)
+    strength: float = about(
+        "How sure they are of `value`, in observations or, over hypotheses, in nats.", 100.0, gt=0, le=1e12
+    )
 
 
 class Lying(Fault):
@@ -115,7 +117,9 @@ class Lying(Fault):
 
     kind: Literal["lying"]
     value: Plain = about("The parameter value that they claim.", ...)
-    strength: float = about("How sure they claim to be, in observations.", 1e6, gt=0, le=1e12)
+    strength: float = about(
+        "How sure they claim to be, in observations or, over hypotheses, in nats.", 1e6, gt=0, le=1e12
+    )
 
 
 class Biased(Fault):

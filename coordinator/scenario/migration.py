@@ -8,10 +8,15 @@ from beliefwire.coordinator.scenario.schema import FORMAT
 
 
 def migrate(table: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 wrote out every variant's defaults, which format 2 refuses as keys that do nothing."""
+    """Format 1 wrote out every variant's defaults, which format 2 refuses as keys that do nothing.
+
+    Its exact rule summed along a tree, and still does, so that a stored run repeats.
+    """
     if table.get("format") != 1:
         return table
     table = {**table, "format": FORMAT}
+    if isinstance(rule := table.get("rule"), dict) and rule.get("name") == "exact":
+        table["rule"] = {"method": "tree", **rule}
     for name, variant_of in (("graph", graph.variant_of), ("observations", observations.variant_of)):
         with suppress(ValueError, AttributeError):  # Validation will say what is wrong with this section.
             fields = variant_of(table.get(name, {}))[0].model_fields

@@ -1,11 +1,26 @@
+from collections import Counter
+
 import fuzz
 import pytest
 
 
-@pytest.mark.parametrize("first", range(0, 200, 25))
-def test_a_healed_network_finishes_converges_and_counts_nothing_twice(first):
-    for seed in range(first, first + 25):
+def checked(seeds, engine=None):
+    counts = Counter()
+    for seed in seeds:
         try:
-            fuzz.check(seed)
+            counts.update(fuzz.check(seed, engine))
         except AssertionError as error:
             raise AssertionError(f"seed {seed}: {error}") from error
+    return counts
+
+
+@pytest.mark.parametrize("first", range(0, 400, 100))
+def test_evidence_is_conserved_and_outages_in_rounds_are_the_recursion(first):
+    counts = checked(range(first, first + 100))
+    assert min(counts[name] for name in ("ledger", "ledger with losses", "recursion", "exact never forgets")) >= 3
+
+
+@pytest.mark.parametrize("engine", ["processes"])
+def test_the_same_holds_on_real_processes(engine):
+    quick = [seed for seed in range(1000, 1040) if fuzz.draw(seed).patience_s == 0.1][:8]
+    assert checked(quick, engine)["ledger"]

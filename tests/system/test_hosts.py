@@ -226,7 +226,7 @@ async def test_hostile_frames_change_no_belief_and_stop_nothing(run):
         frame("1", payload=struct.pack("<2d", np.nan, 1.0)),
         frame("1", payload=bytes(80_000)),
         frame("1")[:-5],
-        encode(m.Finish("0")),
+        encode(m.Finish("0", [])),
     ]
     attempts = [
         (None, [frame("1")]),
