@@ -97,10 +97,10 @@ class Learner:
             return None
         holdings = self.rule.holdings(self.belief)
         for share in (1.0, 0.25, 0.0625):
-            changed = self.rule.with_holdings(holdings + share * amount)
-            if changed and (in_full or self.model.is_proper(changed[0][:, : self.model.size]).all()):
-                self.belief = changed[0]
-                vars(self.rule).update(changed[1])
+            belief, state = self.rule.with_holdings(holdings + share * amount)
+            if in_full or self.model.is_proper(belief[:, : self.model.size]).all():
+                self.belief = belief
+                vars(self.rule).update(state)
                 return None if share == 1 else (1 - share) * amount
         return amount
 

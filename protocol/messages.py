@@ -200,8 +200,8 @@ class Release(Tagged):
     round: int
 
 
-class Flush(Tagged):
-    """Report at once."""
+class Hold(Tagged):
+    """An outage is due by the clock: report at once, and do no more until `Release`."""
 
     agent: str
 
@@ -318,7 +318,7 @@ class Goodbye(Tagged):
     refusal: str  # empty when the run has ended, or else why either end will not go on
 
 
-AgentCommand = Connect | Start | Observations | Refetch | Inject | Release | Flush | Finish
+AgentCommand = Connect | Start | Observations | Refetch | Inject | Release | Hold | Finish
 Command = Launch | Signal | AgentCommand
 Notice = Listening | Linked | Need | Report | Failed | Exited
 Message = Frame | Status | Command | Notice | Hello | Welcome | Goodbye

@@ -54,7 +54,7 @@ class Effects(Struct, gc=False):
 
 class Trigger(Enum):
     START = auto()
-    OUTAGE_ROUND = auto()
+    OUTAGE = auto()
     RELEASE = auto()
     LAST_ROUND = auto()
     FINISH = auto()
@@ -63,7 +63,7 @@ class Trigger(Enum):
 
 TRANSITIONS = {
     (Phase.STARTING, Trigger.START): Phase.RUNNING,
-    (Phase.RUNNING, Trigger.OUTAGE_ROUND): Phase.AWAITING_OUTAGE,
+    (Phase.RUNNING, Trigger.OUTAGE): Phase.AWAITING_OUTAGE,
     (Phase.AWAITING_OUTAGE, Trigger.RELEASE): Phase.RUNNING,
     (Phase.RUNNING, Trigger.LAST_ROUND): Phase.DONE,
     **dict.fromkeys([(phase, Trigger.FINISH) for phase in Phase], Phase.SETTLING),
@@ -147,7 +147,8 @@ class Agent:
             case m.Release():
                 if message.round == rounds.round:
                     self._move(Trigger.RELEASE)
-            case m.Flush():
+            case m.Hold():
+                self._move(Trigger.OUTAGE)
                 self._reports.is_due = True
             case m.Finish():
                 self._finish(message.gone, now_s)
@@ -203,7 +204,7 @@ class Agent:
             if self._policy.relays:
                 self._learner.rule.relay()
         elif outages > self._passed[0]:
-            self._move(Trigger.OUTAGE_ROUND)
+            self._move(Trigger.OUTAGE)
         upcoming = [*spec.outage_rounds[outages : outages + 1], *spec.report_rounds[reports : reports + 1]]
         upcoming += [spec.rounds + 1, self._injector.next_change.round, round_ + self._rounds.is_erasing]
         self._passed, self._milestone = passed, min(later for later in upcoming if later > round_)

@@ -6,7 +6,6 @@ statements, and one makes up the difference. Amounts are weighted by the agents'
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ class Ledger(ABC):
     def incoming(self, heard: Heard, round_: int) -> Heard:
         """What the rule is to hear."""
 
-    def on_break(self, neighbour: Neighbour, unacknowledged: Sequence[m.Frame]) -> None:  # noqa: B027
+    def on_break(self, neighbour: Neighbour) -> None:  # noqa: B027
         """Take back what the neighbour is not known to have counted."""
 
     @abstractmethod
@@ -194,7 +193,7 @@ class FreeFlows(Flows):
         self.owed = owed_before  # A liar's flows follow its lie, so it learns by plain averaging.
         return heard.with_messages(np.vstack([own, heard.messages[1:, :width]]))
 
-    def on_break(self, neighbour: Neighbour, unacknowledged: Sequence[m.Frame]) -> None:
+    def on_break(self, neighbour: Neighbour) -> None:
         if neighbour.name > self._name:
             row = self._rows[neighbour.name]
             self._set_flow(row, self._books["confirmed"][row], self._books["confirmed_versions"][row])
@@ -207,7 +206,10 @@ class FreeFlows(Flows):
 
 
 class Shares(Ledger):
-    """For a rule that gives shares away. A speaker takes back all that its listener says it never counted."""
+    """For a rule that gives shares away. A speaker takes back all that its listener says it never counted.
+
+    It waits for that word, since a share that was taken back on a guess and passed on could not be repaid.
+    """
 
     def _open_books(self, shape: tuple[int, int]) -> dict[str, Any]:
         return {"given": np.zeros(shape), "taken": np.zeros(shape)}
@@ -219,11 +221,6 @@ class Shares(Ledger):
     def incoming(self, heard: Heard, round_: int) -> Heard:
         self._books["taken"][heard.speakers - 1] += _finite(heard.messages[heard.speakers])  # Speakers come first.
         return heard
-
-    def on_break(self, neighbour: Neighbour, unacknowledged: Sequence[m.Frame]) -> None:
-        for frame in unacknowledged:
-            self._books["given"][self._rows[neighbour.name]] -= _finite(np.frombuffer(frame.payload))
-            self._owe(np.frombuffer(frame.payload))
 
     def statement(self, neighbour: Neighbour) -> Array:
         return self._books["taken"][self._rows[neighbour.name]]

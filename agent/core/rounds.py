@@ -33,8 +33,8 @@ class Rounds:
         self._observations_lost, self._erased = 0, 0.0
         self.ledger = open_ledger(spec, neighbours, learner)
         if ledger := self.ledger:
-            neighbours.on_break = lambda neighbour: ledger.on_break(neighbour, sender.unacknowledged(neighbour))
-            neighbours.settle, sender.statement = self._settle, lambda neighbour: ledger.statement(neighbour).tobytes()
+            neighbours.on_break, neighbours.settle = ledger.on_break, self._settle
+            sender.statement = lambda neighbour: ledger.statement(neighbour).tobytes()
         self.is_erasing = False  # whether an empty restart has yet to erase the belief
 
     @property

@@ -18,7 +18,7 @@ class Sender:
         self._injector, self._counts = injector, counts
         self.may_outrun = any(neighbour.inward != neighbour.outward for neighbour in spec.neighbours)
         # Free-running agents never resend. Two frames are enough for a listener that is heard in every round too.
-        # A share that is not acknowledged may have to be taken back, so an agent with a ledger keeps to two as well.
+        # A share that is not acknowledged is in neither agent's hands, so an agent with a ledger keeps to two as well.
         self.window = 0 if spec.timing.free else WINDOW_FRAMES if self.may_outrun and not spec.stake else 2
         self.statement: Callable[[Neighbour], bytes] = lambda neighbour: b""  # An agent with a ledger replaces this.
         self.is_closing = False
@@ -48,7 +48,7 @@ class Sender:
 
     def resend(self, neighbour: Neighbour, now_s: float) -> None:
         """Send again what the neighbour has not acknowledged."""
-        for kept in [] if self._injector.is_queued(m.Frame, neighbour.name, now_s) else self.unacknowledged(neighbour):
+        for kept in [] if self._injector.is_queued(m.Frame, neighbour.name, now_s) else self._unacknowledged(neighbour):
             self._counts.sent += 1
             frame = m.Frame(
                 self._run, self._name, self._incarnation, kept.round, kept.degree, now_s, kept.payload, True
@@ -57,10 +57,10 @@ class Sender:
 
     def has_room(self, neighbour: Neighbour) -> bool:
         """Whether another frame can be kept for this listener, by count and by size."""
-        frames = self.unacknowledged(neighbour)
+        frames = self._unacknowledged(neighbour)
         return len(frames) < 2 or (len(frames) < self.window and len(frames) * len(frames[0].payload) < QUEUE_BYTES)
 
-    def unacknowledged(self, neighbour: Neighbour) -> Sequence[m.Frame]:
+    def _unacknowledged(self, neighbour: Neighbour) -> Sequence[m.Frame]:
         frames = self._kept.get(neighbour.name, deque())
         while frames and (neighbour.link is not UP or frames[0].round < max(neighbour.round, neighbour.since)):
             frames.popleft()

@@ -8,9 +8,8 @@ from beliefwire.agent.arrays import Array, log_sum, normalise
 from beliefwire.agent.rules.heard import Heard
 from beliefwire.agent.rules.rule import Rule
 
-LEAST_MASS = (
-    1e-6  # An agent with less gives nothing away, or else one that hears nobody would grow ever surer of its own data.
-)
+# An agent with less mass gives nothing away, or else one that hears nobody would grow ever surer of its own data.
+LEAST_MASS = 1e-6
 
 
 class Geometric(Rule):
@@ -96,11 +95,8 @@ class PushSum(Rule):
     def holdings(self, belief: Array) -> Array:
         return np.hstack([belief * self.mass, self.mass])
 
-    def with_holdings(self, holdings: Array) -> tuple[Array, dict[str, Any]] | None:
-        mass = holdings[:, -1:]
-        return (
-            (holdings[:, :-1] / mass, {"mass": mass}) if (mass > np.minimum(self.mass, LEAST_MASS) / 2).all() else None
-        )
+    def with_holdings(self, holdings: Array) -> tuple[Array, dict[str, Any]]:
+        return holdings[:, :-1] / holdings[:, -1:], {"mass": holdings[:, -1:]}
 
 
 class Alone(Rule):

@@ -76,7 +76,7 @@ class Rule(ABC):
         """What a conserving rule conserves, in the coordinates of its message."""
         return belief
 
-    def with_holdings(self, holdings: Array) -> tuple[Array, dict[str, Any]] | None:
+    def with_holdings(self, holdings: Array) -> tuple[Array, dict[str, Any]]:
         """The belief and the attributes that these holdings make, or None if they make none."""
         return holdings, {}
 

@@ -15,7 +15,7 @@ class State(StrEnum):
     STARTING = auto()
     RUNNING = auto()
     PAUSED = auto()
-    DYING = auto()  # The signal is on its way.
+    LEAVING = auto()  # Its outage is due, and the signal has yet to take effect.
     DOWN = auto()  # killed, and due to be restarted
     CRASHED = auto()  # gone for good, as planned
     LOST = auto()  # dead or unreachable, and nobody planned it
@@ -26,7 +26,7 @@ class Trigger(Enum):
     ANSWER = auto()
     PAUSE = auto()
     RESUME = auto()
-    KILL = auto()
+    LEAVE = auto()
     EXIT = auto()
     STAY_AWAY = auto()
     LOSE = auto()
@@ -37,12 +37,12 @@ TRANSITIONS = {
     for trigger, before, after in (
         (Trigger.LAUNCH, (State.ABSENT, State.DOWN, State.CRASHED, State.LOST), State.STARTING),
         (Trigger.ANSWER, (State.STARTING, State.LOST), State.RUNNING),
-        (Trigger.PAUSE, (State.RUNNING,), State.PAUSED),
+        (Trigger.PAUSE, (State.LEAVING,), State.PAUSED),
         (Trigger.RESUME, (State.PAUSED, State.CRASHED), State.RUNNING),
-        (Trigger.KILL, (State.RUNNING,), State.DYING),
-        (Trigger.EXIT, (State.DYING,), State.DOWN),
+        (Trigger.LEAVE, (State.RUNNING,), State.LEAVING),
+        (Trigger.EXIT, (State.LEAVING,), State.DOWN),
         (Trigger.STAY_AWAY, (State.DOWN, State.PAUSED), State.CRASHED),
-        (Trigger.LOSE, (State.STARTING, State.RUNNING, State.PAUSED, State.DYING), State.LOST),
+        (Trigger.LOSE, (State.STARTING, State.RUNNING, State.PAUSED, State.LEAVING), State.LOST),
     )
     for state in before
 }
@@ -75,7 +75,7 @@ class AgentRecord:
 
     @property
     def at_work(self) -> bool:
-        return self.state in (State.STARTING, State.DYING) or (
+        return self.state in (State.STARTING, State.LEAVING) or (
             self.state is State.RUNNING and self.phase != m.Phase.DONE
         )
 

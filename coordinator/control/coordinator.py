@@ -175,7 +175,7 @@ class Coordinator:
         self._awaited.discard(agent)
         if self.stage in _STARTING:
             raise RunError(f"agent {agent.name!r} died while starting ({cause}); its log may say why")
-        if agent.state is State.DYING:
+        if agent.state is State.LEAVING:
             self.outages.take_exit(agent)
         elif agent.state not in (State.ABSENT, State.DOWN, State.CRASHED) and self.stage is Stage.RUNNING:
             self.degraded = True
@@ -194,7 +194,7 @@ class Coordinator:
             names = some(sorted(agent.name for agent in self._awaited), 8)
             raise RunError(f"these agents could not start or reach their neighbours (is a port blocked?): {names}")
         watched = () if self.stage in _STARTING else self.agents.all if self.stage is Stage.RUNNING else self._awaited
-        for agent in [agent for agent in watched if agent.state in (State.STARTING, State.RUNNING, State.DYING)]:
+        for agent in [agent for agent in watched if agent.state in (State.STARTING, State.RUNNING, State.LEAVING)]:
             agent.quiet_s += WATCH_S
             if agent.quiet_s > self._silence_s:
                 self._awaited.discard(agent)

@@ -16,7 +16,7 @@ from beliefwire.protocol import messages as m
 from beliefwire.protocol.events import OutageBegan, OutageEnded
 from beliefwire.protocol.faults import FOREVER, Join, Outage
 
-FLUSH_S = 0.2
+HOLD_S = 0.2
 
 
 class Outages:
@@ -24,7 +24,7 @@ class Outages:
         self._plan, self._agents, self._launcher = plan, agents, launcher
         self._involved: dict[AgentRecord, None] = {}  # It keeps its order, so that a simulated run repeats.
         self._waiting: dict[AgentRecord, None] = {}  # for their neighbours to reach the outage's round
-        self._signal_s: dict[AgentRecord, float] = {}  # when those are killed that do not answer `Flush`
+        self._signal_s: dict[AgentRecord, float] = {}  # when those get their signal that do not answer `Hold`
         self.deadline_s, self._deadline_round = inf, FOREVER
         for outage in sorted(plan.outages, key=lambda outage: outage.window[:2]):
             self.add(outage)
@@ -46,7 +46,7 @@ class Outages:
 
     def review(self, agent: AgentRecord, has_reported: bool) -> None:
         """After news of one agent."""
-        if has_reported and agent in self._signal_s:
+        if has_reported and agent in self._signal_s and agent.phase is not m.Phase.RUNNING:
             self._signal_s[agent] = 0.0
         for each in [agent] * (agent in self._involved) + list(self._waiting):
             self._review(each)
@@ -89,8 +89,7 @@ class Outages:
         self._waiting.pop(agent, None)
         if now.time_s + 1e-9 >= self._signal_s.get(agent, inf):
             del self._signal_s[agent]
-            if agent.outage and agent.state is State.DYING:
-                self._agents.commands.append(m.Signal(agent.name, agent.outage.signal))
+            self._signal(agent)
         if agent.state in DUE_BACK and (
             now.has_reached(agent.back) or (agent.back.round < FOREVER and self._has_come(agent.back.round))
         ):
@@ -124,21 +123,26 @@ class Outages:
         return (outage.window.is_in_rounds and not self._plan.free) and any(
             other.rounds + 1 < round_
             and other.state not in (*GONE, State.ABSENT)
-            and not (other.outage and other.outage.window.is_in_rounds and other.back.round >= round_)
+            and not (other.outage and round_ <= other.back.round < FOREVER)  # It is away until this round has come.
             for other in neighbours
         )
 
     def _begin(self, agent: AgentRecord, outage: Outage) -> None:
         agents = self._agents
         agent.outage, agent.back = replace(outage, began=agents.now), outage.window.end(agents.now)
-        if outage.keeps_process or agent.phase is m.Phase.AWAITING_OUTAGE:
-            agents.commands.append(m.Signal(agent.name, outage.signal))
+        agents.move(agent, Trigger.LEAVE)
+        if agent.phase is m.Phase.AWAITING_OUTAGE:
+            self._signal(agent)
         else:  # Its latest rounds and counts are collected first, so that the record has all that it did.
-            agents.commands.append(m.Flush(agent.name))
-            self._signal_s[agent] = agents.now_s + FLUSH_S
-        agents.move(agent, Trigger.PAUSE if outage.keeps_process else Trigger.KILL)
-        if outage.keeps_process:
-            self._log_beginning(agent)
+            agents.commands.append(m.Hold(agent.name))
+            self._signal_s[agent] = agents.now_s + HOLD_S
+
+    def _signal(self, agent: AgentRecord) -> None:
+        if agent.outage and agent.state is State.LEAVING:
+            self._agents.commands.append(m.Signal(agent.name, agent.outage.signal))
+            if agent.outage.keeps_process:
+                self._agents.move(agent, Trigger.PAUSE)
+                self._log_beginning(agent)
 
     def _log_beginning(self, agent: AgentRecord) -> None:
         outage = agent.outage

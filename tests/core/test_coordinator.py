@@ -91,7 +91,7 @@ def test_a_death_or_a_stall_while_starting_fails_the_run():
 
 def test_a_crash_by_the_clock_and_the_restart():
     run = Run(faults=[{"kind": "crash", "agents": ["1"], "at": "2s", "duration": "1s"}])
-    assert (run.wait(1.9), run.wait(0.2), run.state("1")) == ([], ["SIGKILL 1"], State.DYING)
+    assert (run.wait(1.9), run.wait(0.2), run.state("1")) == ([], ["SIGKILL 1"], State.LEAVING)
     assert (run.tell(m.Exited, "1", -9), run.state("1")) == ([], State.DOWN)
     assert (run.wait(1), run.state("1")) == (["Launch 1"], State.STARTING)
     assert (run.specs["1"].incarnation, run.specs["1"].restart) == (1, "checkpoint")
@@ -150,7 +150,7 @@ def test_a_notice_of_an_earlier_incarnation_is_ignored_and_a_failure_is_raised()
 def test_a_transition_outside_the_table_is_an_error():
     table = AgentTable(["a"], 1)
     with pytest.raises(KeyError):
-        table.move(table.all[0], Trigger.KILL)
+        table.move(table.all[0], Trigger.LEAVE)
     assert {State.ABSENT, *TRANSITIONS.values()} == set(State)
 
 
