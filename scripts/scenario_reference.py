@@ -18,6 +18,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "## Top level": schema.Scenario,
     "## `[graph]`": graph.Graph,
     "### `file`": graph.GraphFile,
+    "### `[graph.node_table]`": graph.NodeTable,
     "### `kind`": graph.Generated,
     **{
         f"### `kind = {' | '.join(json.dumps(n) for n, k in graph.KINDS.items() if k is kind)}`": kind
@@ -30,6 +31,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "### Their table": observations.Table,
     "### `[[observations.changes]]`": observations.Change,
     "## Reading a table": fields.Reads,
+    "## Times in a table": fields.Timed,
     "## Choosing agents": fields.Chooses,
     "## `[rule]`": schema.Rule,
     "## `[timing]`": schema.Timing,

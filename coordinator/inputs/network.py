@@ -10,6 +10,7 @@ import numpy as np
 from beliefwire.agent.arrays import Array, Indices, Mask
 from beliefwire.agent.weights import arc_weights, own_weights
 from beliefwire.coordinator.inputs.names import Matcher
+from beliefwire.coordinator.inputs.timeline import Timeline
 from beliefwire.protocol.errors import InputError, suggest
 
 Attributes = dict[str, Any]  # an array of numbers or objects for each name
@@ -27,15 +28,26 @@ class RawGraph:
     edge_attributes: Attributes
     notes: list[str] = field(default_factory=list)
     is_weight_matrix: bool = False
+    rounds: Indices | None = None  # of a contact trace: when each edge exists, from 0
+    timeline: Timeline | None = None
 
     def keep_edges(self, edges: Mask | Indices) -> None:
         self.sources, self.targets = self.sources[edges], self.targets[edges]
         self.edge_attributes = {name: values[edges] for name, values in self.edge_attributes.items()}
+        self.rounds = None if self.rounds is None else self.rounds[edges]
 
     def add_reverses(self, edges: Mask) -> None:
         count, again = len(self.sources), np.flatnonzero(edges)
         self.keep_edges(np.concatenate([np.arange(count), again]))
         self.sources[count:], self.targets[count:] = self.targets[again], self.sources[again]
+
+    def declare_directions(self, one_way: Mask) -> None:
+        """For a file that says of each edge whether it is directed. One such edge makes a directed graph."""
+        self.directed = bool(one_way.any())
+        if self.directed:
+            self.add_reverses(~one_way & (self.sources != self.targets))
+        else:
+            self.sources, self.targets = np.sort([self.sources, self.targets], axis=0)
 
     def keep_agents(self, keep: Mask) -> None:
         self.keep_edges(keep[self.sources] & keep[self.targets])
@@ -51,18 +63,25 @@ def from_networkx(graph: Any) -> RawGraph:
     ends = np.fromiter((index[end] for edge in graph.edges() for end in edge), dtype=np.intp)
     nodes, edges = [data for _, data in graph.nodes(data=True)], [data for *_, data in graph.edges(data=True)]
     names = [str(node) for node in graph]
-    return RawGraph(names, ends[0::2], ends[1::2], graph.is_directed(), _by_attribute(nodes), _by_attribute(edges))
+    return RawGraph(names, ends[0::2], ends[1::2], graph.is_directed(), by_attribute(nodes), by_attribute(edges))
 
 
-def _by_attribute(records: list[dict[Any, Any]]) -> Attributes:
+def by_attribute(records: Sequence[dict[Any, Any]]) -> Attributes:
     attributes = {}
     for name in dict.fromkeys(name for record in records for name in record):
         cells = [record.get(name) for record in records]
-        if all(isinstance(cell, int | float | np.number | None) and not isinstance(cell, bool) for cell in cells):
+        if all(map(_fits_a_float, cells)):
             attributes[str(name)] = np.array(cells, dtype=float)
         else:
             attributes[str(name)] = np.fromiter(cells, dtype=object, count=len(cells))
     return attributes
+
+
+def _fits_a_float(cell: Any) -> bool:
+    """A long id would lose its last digits."""
+    if isinstance(cell, int | np.integer):
+        return not isinstance(cell, bool) and abs(int(cell)) <= 2**53
+    return isinstance(cell, float | np.floating | None)
 
 
 class Contacts(NamedTuple):
@@ -92,6 +111,8 @@ class Network:
     notes: list[str]
     left_out: list[str]  # the file's agents that `where` or `component` removed
     contacts: Contacts | None = None
+    timeline: Timeline | None = None  # of the contacts
+    first_edges: list[dict[str, Any]] = field(default_factory=list)  # of a file, as they were read
 
     @property
     def size(self) -> int:

@@ -145,7 +145,8 @@ def _network_and_supplier(scenario: Scenario, seed: Seed, earlier: Plan | None) 
         return earlier.network, earlier.supplier
     if isinstance(graph, GraphFile) or graph.kind == "karate":
         network = build_network(graph, seed)
-        return network, open_supplier(options, family, [*network.names, *network.left_out])
+        supplier = open_supplier(options, family, [*network.names, *network.left_out])
+        return supplier.line_up(network), supplier
     size = generators.size_of(graph)
     numbered = [str(index) for index in range(size or 0)]
     supplier = earlier.supplier if earlier else open_supplier(options, family, numbered)

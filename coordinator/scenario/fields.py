@@ -1,8 +1,8 @@
 """The building blocks of the schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from beliefwire.agent import plugins
-from beliefwire.protocol.errors import suggest
+from beliefwire.protocol.errors import InputError, suggest
 from beliefwire.protocol.times import seconds
 
 
@@ -55,6 +55,13 @@ def one_of(union: Any, choose: Callable[[dict[str, Any]], tuple[type[Section], s
         return variant.model_validate(table, context=info.context)
 
     return WrapValidator(validate)
+
+
+def refuse_idle(section: Section, keys: Iterable[str], description: str) -> None:
+    """For keys whose use depends on another key's value, or on what a file turns out to be."""
+    for key in keys:
+        if getattr(section, key) is not None:
+            raise InputError(f"`{key}` has no meaning for {description}")
 
 
 def by_kind(union: Any) -> dict[str, Any]:
@@ -96,11 +103,65 @@ def _beside_scenario(name: str | Path, info: ValidationInfo) -> str:
 
 
 def _source(value: Any, info: ValidationInfo) -> Any:
-    """A path, made absolute. The Python API may put a networkx graph or a DataFrame in its place."""
+    """A path, made absolute. The Python API may put a networkx graph, a DataFrame or an array in its place."""
     if isinstance(value, str | Path):
         return _beside_scenario(value, info)
+    if is_array(value):
+        import pandas as pd
+
+        if value.ndim not in (1, 2):
+            raise ValueError(f"an array needs one or two axes, and this one has {value.ndim}")
+        return pd.DataFrame(value)  # A run saves a DataFrame beside its scenario.
     if not (hasattr(value, "edges") or hasattr(value, "columns")):
-        raise ValueError("expected the name of a file")
+        raise ValueError("expected the name of a file, or in Python a networkx graph, a DataFrame or a numpy array")
+    return value
+
+
+def is_array(value: Any) -> bool:
+    return hasattr(value, "__array_interface__") and hasattr(value, "dtype")
+
+
+def _column(value: Any) -> Any:
+    value = _as_toml(value)
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        raise ValueError(f"expected a column's name or number, not {value!r:.60}")
+    return str(value) if isinstance(value, float) else value
+
+
+def _lines(value: Any) -> Any:
+    value = _as_toml(value)
+    numbers, least = (value, 1) if isinstance(value, list) else ([value], 0)
+    if not all(type(number) is int and least <= number < 2**31 for number in numbers):
+        raise ValueError(f"expected a number of lines, or a list of line numbers from 1, not {value!r:.60}")
+    return value
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f'unknown encoding {name!r}. Use one of Python\'s, such as "cp1250" or "shift-jis"') from None
+    return name
+
+
+def step_of(every: str | float) -> float:
+    """The number that `every` is, or the seconds in its time. Only here may a time be in days."""
+    if not isinstance(every, str):
+        return every
+    text = every.strip().lower()
+    try:
+        return 24 * seconds(f"{text[:-1]}h") if text.endswith("d") else seconds(text)
+    except ValueError:
+        raise ValueError(f'{every!r} is not a time such as "30s", "5min", "1h" or "7d"') from None
+
+
+def _step(value: Any) -> Any:
+    value = _as_toml(value)
+    if (
+        type(value) not in (int, float, str)
+        or not (1e-6 if isinstance(value, str) else 1e-300) <= step_of(value) < 1e300
+    ):
+        raise ValueError(f'expected a time such as "1h", or a number above 0, not {value!r:.60}')
     return value
 
 
@@ -132,6 +193,8 @@ RoundOrTime = Annotated[int | str, BeforeValidator(_round_or_time), Field(title=
 Source = Annotated[Any, AfterValidator(_source), Field(title="file")]
 Code = Annotated[str, BeforeValidator(_code)]
 Names = Annotated[list[str], OneOrMore]
+Column = Annotated[int | str, BeforeValidator(_column), Field(title="column")]
+Columns = Annotated[list[Column], OneOrMore, Field(title="columns", min_length=1)]
 Plain = Annotated[Any, AfterValidator(_as_toml), Field(title="number or list")]
 PerAgent = Annotated[Any, AfterValidator(_as_toml), Field(title="per agent")]
 PerLink = Annotated[Any, AfterValidator(_as_toml), Field(title="per link")]
@@ -145,12 +208,51 @@ class Chooses(Section):
     count: int | None = about("This many of them (or of all), picked at random.", ge=0)
 
 
-class Reads(Section):
-    """Keys of [graph] and [observations], for a table that does not say enough about itself. Rarely needed."""
+Unmatched = Annotated[Literal["refuse", "ignore"], AnyCase]
 
+
+class Reads(Section):
+    """Keys of [graph], [graph.node_table] and [observations], for a file that does not say enough about itself.
+
+    A column is given by its name, or by its number from 1.
+    """
+
+    member: str | None = about("The file to read from a zip archive that has several.")
+    sheet: str | None = about("The sheet of a workbook. Left out: the first with the needed columns.")
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = about(
+        'Such as `"cp1250"`. Left out: what an XML file declares, or UTF-8, UTF-16 or Windows-1252.'
+    )
+    skip: Annotated[int | list[int], BeforeValidator(_lines), Field(title="integer or list")] | None = about(
+        "How many lines to skip at the top, or a list of line numbers. Left out: titles are skipped."
+    )
+    comment: str | None = about('What a line starts with if it is a comment, or `""` if none is.')
+    separator: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = about(
+        'The character between cells. `" "` stands for any run of spaces and tabs.'
+    )
     header: bool | None = about("Whether the table has a header row.")
     decimal: Literal[".", ","] | None = about("The decimal mark.")
-    sheet: str | None = about("The sheet of a workbook. Left out: the first with the needed columns.")
-    unmatched: Annotated[Literal["refuse", "ignore"], AnyCase] = about(
-        "What to do with rows whose name is not in the graph.", "refuse"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _array_has_no_header(cls, table: Any) -> Any:
+        file: Any = table.get("file") if isinstance(table, dict) else None
+        return {"header": False, **table} if is_array(file) and not file.dtype.names else table
+
+
+class Timed(Section):
+    """Keys of [graph] and [observations], for a table that says when each row holds."""
+
+    round: Columns | None = about("The column of times, or several such as a date and a clock.")
+    every: Annotated[str | float, BeforeValidator(_step), Field(title="time or number")] | None = about(
+        'The length of a round: `"1h"` for dates, or a number for plain numbers. Left out: each time is a round.'
     )
+    date_format: str | None = about('Such as `"%d/%m/%Y %H.%M"`. Several columns are joined by a space.')
+    day_first: bool | None = about("Whether 3/4/2024 is the 3rd of April.")
+
+    @model_validator(mode="after")
+    def _needs_times(self) -> Self:
+        if self.round is None:
+            refuse_idle(self, ("every", "date_format", "day_first"), "a table without `round`, the column of times")
+        elif self.date_format is not None:
+            refuse_idle(self, ["day_first"], "dates that have a `date_format`")
+        return self

@@ -8,6 +8,7 @@ HYPOTHESES = 1_000_000
 ROUNDS = 1_000_000_000
 REPLICATES = 100_000
 OUTAGES = 100_000
+ROUND_VALUES = 1 << 26  # the agents, times the most values that one of them reads in a round
 FILE_BYTES = 1 << 30  # after decompression
 SCENARIO_BYTES = 16 << 20
 

@@ -1,18 +1,42 @@
 """The schema of [observations]: a variant for each source."""
 
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import AfterValidator, Field, model_validator
 
 from beliefwire.coordinator.scenario.fields import (
     AnyCase,
     Chooses,
+    Column,
+    Columns,
     Names,
+    OneOrMore,
     PerAgent,
+    Plain,
     Reads,
     Section,
     Source,
+    Timed,
+    Unmatched,
     about,
     one_of,
+    refuse_idle,
 )
+
+IDLE_KEYS = {  # in each layout
+    "long": ("columns", "ignore", "names"),
+    "columns": ("agent", "value"),
+    "rows": ("value", "repeats", *Timed.model_fields),
+}
+
+
+def _cell(value: Any) -> Any:
+    if not isinstance(value, int | float | str):
+        raise ValueError(f"expected a number or a word, not {value!r:.60}")
+    return value
+
+
+Cells = Annotated[list[Annotated[Plain, AfterValidator(_cell)]], OneOrMore]
 
 
 class Change(Chooses):
@@ -38,24 +62,42 @@ class Drawn(Observations):
     module, description, chosen_by = "drawn", "observations that are drawn from `truth`", "truth"
 
 
-class Table(Observations, Reads):
-    """Keys for recorded observations, in `file` or on the hosts."""
+class Table(Observations, Reads, Timed):
+    """Keys for recorded observations, in `file` or on the hosts. Without `round`, rows are taken in file order."""
 
     layout: Annotated[Literal["long", "columns", "rows"], AnyCase] = about(
         "A row per observation, a column per agent, or a row per agent.", "long"
     )
-    agent: str | None = about("The column of agents' names (default `agent` in the long layout).")
-    value: Names | None = about("The column of values (default `value`), or a multinomial's columns.")
-    round: Names | None = about("The column or columns that order the rounds. Left out: file order.")
-    ignore: Names = about("Columns that hold no observations.", [])
-    day_first: bool | None = about("Whether 3/4/2024 is the 3rd of April.")
+    agent: Column | None = about("`long` and `rows`: the column of agents' names (default `agent` in `long`).")
+    value: Columns | None = about("`long`: the column of values (default `value`), or a multinomial's columns.")
+    columns: Columns | None = about("`columns` and `rows`: the columns that hold observations. Left out: all others.")
+    ignore: Annotated[list[Column], OneOrMore, Field(title="columns")] | None = about(
+        "`columns` and `rows`: the columns that hold none."
+    )
+    names: Names | None = about("`columns` and `rows`: the agents in the table's order, if it does not name them.")
+    where: dict[str, Cells] | None = about('Keep only the rows with these values, as in `{ quantity = "ozone" }`.')
+    missing: Cells | None = about("Codes and words that mean no observation. `[]` says that the file has none.")
+    map: dict[str, float] | None = about("The number that each word stands for, as in `{ Agree = 1, Disagree = 0 }`.")
+    repeats: Annotated[Literal["keep", "refuse"], AnyCase] | None = about(
+        "For several readings of one agent in a round. Left out: all count, unless another column tells them apart."
+    )
+    unmatched: Unmatched = about("What to do with rows whose name is empty or not in the graph.", "refuse")
+
+    @model_validator(mode="after")
+    def _suits_the_layout(self) -> Self:
+        refuse_idle(self, IDLE_KEYS[self.layout], f"the layout {self.layout!r}")
+        if self.round is None:
+            refuse_idle(self, ["repeats"], "a table without `round`, the column of times")
+        if self.columns is not None:
+            refuse_idle(self, ["ignore"], "a table whose `columns` are listed")
+        return self
 
 
 class Recorded(Table):
     """Observations that the coordinator replays."""
 
     module, description, chosen_by = "recorded", "observations from a file", "file"
-    file: Source = about("Recorded data: CSV, TSV, space-separated text, Parquet or xlsx.")
+    file: Source = about("Recorded data: CSV, TSV, space-separated text, JSON lines, Parquet or xlsx.")
 
 
 class OnHosts(Table):

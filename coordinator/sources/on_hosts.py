@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from beliefwire.agent.beliefs import build_belief
+from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.scenario.observations import OnHosts, Recorded
 from beliefwire.coordinator.sources.source import Demand, Supplier, open_supplier
 from beliefwire.protocol import messages as m
+from beliefwire.protocol.errors import InputError
 
 
 class OnHostsSupplier(Supplier):
@@ -18,6 +20,14 @@ class OnHostsSupplier(Supplier):
         super().__init__(options, family, known_names)
         if len(options.value or ()) > 1:
             self.sample = np.zeros((1, len(options.value or ())))
+
+    def line_up(self, network: Network) -> Network:
+        if network.contacts is not None and self.options.round:
+            raise InputError(
+                "graph.round and observations.round must line up by time, but with `on_hosts` the coordinator cannot "
+                "see the observations' times. Leave observations.round out, and give each agent a row for each round."
+            )
+        return network
 
     def source(self, demand: Demand, notes: list[str]) -> None:
         return None

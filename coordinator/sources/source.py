@@ -11,6 +11,7 @@ import numpy as np
 from beliefwire.agent.arrays import Array, Indices
 from beliefwire.agent.beliefs import Likelihood
 from beliefwire.agent.observations import Block
+from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.scenario.observations import Observations
 from beliefwire.coordinator.scenario.seed import Seed
 from beliefwire.coordinator.sources.truth import Truth
@@ -105,6 +106,10 @@ class Supplier(ABC):
     @abstractmethod
     def source(self, demand: Demand, notes: list[str]) -> Source | None:
         """None if the coordinator never sees the observations. What is worth knowing is added to `notes`."""
+
+    def line_up(self, network: Network) -> Network:
+        """Number its own rounds and those of a contact trace by one clock, if both have times."""
+        return network
 
     def describe(self) -> dict[str, Any] | None:
         """For `inspect`."""

@@ -211,7 +211,11 @@ def test_an_ambiguous_file_is_refused_with_the_cure(write, text, options, cause,
         ("agent,value\n", {}, "no rows"),
         ("Day,a,b\n1,5,6\n", {"layout": "columns"}, "list the column 'Day' in observations.round"),
         ("agent,value\n,1\na,2\n", {}, "line 2: column 'agent' is empty"),
-        ("agent,t,value\na,1,1\na,1,2\n", {"round": "t"}, "line 3 has the same agent and round as line 2"),
+        (
+            "agent,t,value\na,1,1\na,1,2\n",
+            {"round": "t", "repeats": "refuse"},
+            "line 3 has the same agent and round as line 2",
+        ),
         ("agent;value\na;1,5\na;2.25\na;3,5\n", {}, "line 3.*mixes decimal marks"),
     ],
 )

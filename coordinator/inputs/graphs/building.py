@@ -1,5 +1,6 @@
 """From the [graph] section to a network: settle direction, mend edges, choose agents, and set weights."""
 
+from copy import copy
 from typing import Any
 
 import networkx as nx
@@ -9,14 +10,16 @@ from beliefwire.agent.arrays import Array, Indices
 from beliefwire.coordinator.inputs.graphs import generators
 from beliefwire.coordinator.inputs.graphs.files import read_graph
 from beliefwire.coordinator.inputs.names import Matcher, look_up
-from beliefwire.coordinator.inputs.network import Network, RawGraph, adjacency
-from beliefwire.coordinator.inputs.values import matching
+from beliefwire.coordinator.inputs.network import Contacts, Network, RawGraph, adjacency
+from beliefwire.coordinator.inputs.values import as_text, matching
 from beliefwire.coordinator.scenario import limits
+from beliefwire.coordinator.scenario.fields import refuse_idle
 from beliefwire.coordinator.scenario.graph import AnyGraph, AnyKind, Graph, GraphFile, RandomKind
 from beliefwire.coordinator.scenario.seed import Seed
 from beliefwire.protocol.errors import InputError, some
 
 REDRAWS = 20  # of a random graph that comes out in pieces
+SHOWN_EDGES = 5
 
 
 def build_network(options: AnyGraph, seed: Seed, names: list[str] | None = None) -> Network:
@@ -30,8 +33,10 @@ def build_network(options: AnyGraph, seed: Seed, names: list[str] | None = None)
         from beliefwire.coordinator.inputs.graphs.node_tables import join_node_table  # it brings in pandas
 
         join_node_table(raw, options)
+    first_edges = _first_edges(raw, options) if isinstance(options, GraphFile) else []
     if options.reverse:
         raw.sources, raw.targets = raw.targets, raw.sources
+    as_read = copy(raw)
     _mend_edges(raw, options)
     everyone = raw.names
     if options.where:
@@ -41,6 +46,10 @@ def build_network(options: AnyGraph, seed: Seed, names: list[str] | None = None)
             raise InputError("graph.where: no agent has all of these values.")
     components = _settle_components(raw, options)
     network = _weigh(raw, options, components)
+    network.first_edges = first_edges
+    if as_read.rounds is not None:
+        both_ways = not raw.directed or as_read.directed is False
+        network.contacts, network.timeline = _contacts(as_read, as_read.rounds, network, both_ways), raw.timeline
     if len(everyone) > network.size:
         network.left_out = sorted(set(everyone) - set(network.names))
     if options.communities:
@@ -63,6 +72,33 @@ def _generated(options: AnyKind, seed: Seed, names: list[str] | None) -> RawGrap
     return raw
 
 
+def _first_edges(raw: RawGraph, options: Graph) -> list[dict[str, Any]]:
+    weight = Matcher(raw.edge_attributes).find(options.weight)
+    weights = None if weight is None else list(raw.edge_attributes.values())[weight]
+    return [
+        {"source": raw.names[raw.sources[edge]], "target": raw.names[raw.targets[edge]]}
+        | ({} if weights is None else {"weight": as_text(weights[edge])})
+        | ({} if raw.rounds is None else {"round": int(raw.rounds[edge]) + 1})
+        for edge in range(min(len(raw.sources), SHOWN_EDGES))
+    ]
+
+
+def _contacts(trace: RawGraph, rounds: Indices, network: Network, both_ways: bool) -> Contacts:
+    """The rounds of each arc that is left once the edges are mended and the agents chosen."""
+    kept = {name: agent for agent, name in enumerate(network.names)}
+    agents = np.array([kept.get(name, -1) for name in trace.names])
+    speakers, listeners = agents[trace.sources], agents[trace.targets]
+    if both_ways:
+        speakers, listeners, rounds = np.append(speakers, listeners), np.append(listeners, speakers), np.tile(rounds, 2)
+    arc_keys = np.append(network.listeners * network.size + network.speakers, network.size**2)
+    keys = np.where((speakers < 0) | (listeners < 0), -1, listeners * network.size + speakers)
+    arcs = np.searchsorted(arc_keys, keys)
+    entries = np.unique((rounds * len(arc_keys) + arcs)[arc_keys[arcs] == keys])
+    if not len(entries):
+        raise InputError("graph.round: no contact is left between two of the agents.")
+    return Contacts(entries // len(arc_keys) + 1, entries % len(arc_keys))
+
+
 def _mend_edges(raw: RawGraph, options: Graph) -> None:
     """Leave one arc for each ordered pair, in both directions if the graph is undirected. Loops stay for now."""
     size, count = len(raw.names), len(raw.sources)
@@ -71,10 +107,14 @@ def _mend_edges(raw: RawGraph, options: Graph) -> None:
     averaged = {name: _means(values, which) for name, values in raw.edge_attributes.items() if values.dtype == float}
     raw.keep_edges(firsts)
     raw.edge_attributes.update(averaged)
-    if len(keys) < count:
+    if len(keys) < count and raw.rounds is None:
         raw.notes.append(
-            f"merged {count - len(keys):,} repeated edge(s)" + ", averaging their numbers" * bool(averaged)
+            f"merged {count - len(keys):,} repeated edge(s)"
+            + ", averaging their numbers" * bool(averaged)
+            + "; if a list says when each link exists, `round` names that column" * (raw.directed is None)
         )
+    elif len(keys) < count and averaged:
+        raw.notes.append(f"each link has the mean of its contacts' {some(averaged)}")
     mirrored = raw.sources * size + raw.targets
     returned = keys[np.minimum(np.searchsorted(keys, mirrored), len(keys) - 1)] == mirrored
     proper = raw.sources != raw.targets
@@ -136,8 +176,9 @@ def _weigh(raw: RawGraph, options: Graph, components: Indices) -> Network:
     loops = raw.sources == raw.targets
     given, own_given = np.ones(len(loops)), np.ones(size)
     if scheme == "file":
-        given, own_given = _weights_from_file(raw, options.weight)
+        given, own_given = _weights_from_file(raw, options.weight, options.own_weight)
     else:
+        refuse_idle(options, ["own_weight"], f"{scheme} weights")
         if loops.any():
             raw.notes.append(f"dropped {loops.sum():,} self-loop(s); every agent hears itself anyway")
         if isinstance(options, GraphFile) and Matcher(raw.edge_attributes).find(options.weight) is not None:
@@ -165,7 +206,7 @@ def _weigh(raw: RawGraph, options: Graph, components: Indices) -> Network:
     )
 
 
-def _weights_from_file(raw: RawGraph, attribute: str) -> tuple[Array, Array]:
+def _weights_from_file(raw: RawGraph, attribute: str, own_weight: float | None) -> tuple[Array, Array]:
     """An agent's own weight is its loop's, or else the mean of those that it gives, so equal weights are `uniform`."""
     size = len(raw.names)
     cells = raw.edge_attributes[look_up(attribute, raw.edge_attributes, "graph.weight: edges have no attribute")]
@@ -179,8 +220,15 @@ def _weights_from_file(raw: RawGraph, attribute: str) -> tuple[Array, Array]:
     loops = raw.sources == raw.targets
     totals, counts = np.bincount(raw.targets, given, size), np.bincount(raw.targets, given > 0, size)
     own = totals / np.maximum(counts, 1)
-    if raw.is_weight_matrix and (loops.any() or np.allclose(totals, 1)):
+    if own_weight is not None:
+        own[:] = own_weight
+    elif raw.is_weight_matrix and (loops.any() or np.allclose(totals, 1)):
         own[:] = 0.0  # a matrix spells out its diagonal
+    elif loopless := size - int(loops.sum()):
+        raw.notes.append(
+            f"{loopless:,} agent(s) have no weight for themselves, and take the mean of those that they give; "
+            "`own_weight` sets it, and may be 0"
+        )
     own[raw.targets[loops]] = given[loops]
     return given, np.where(totals > 0, own, 1.0)
 

@@ -2,12 +2,13 @@
 
 import re
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
-from beliefwire.coordinator.inputs.network import RawGraph, from_networkx
-from beliefwire.coordinator.inputs.tables.headers import find_header, take_header
+from beliefwire.coordinator.inputs.graphs import lookalikes
+from beliefwire.coordinator.inputs.network import RawGraph
+from beliefwire.coordinator.inputs.tables.headers import find_header, has_titles, take_header
+from beliefwire.coordinator.inputs.tables.rounds import read_rounds
 from beliefwire.coordinator.inputs.tables.table import Table
 from beliefwire.coordinator.scenario.graph import GraphFile
 from beliefwire.protocol.errors import InputError
@@ -29,65 +30,91 @@ def names_its_ends(table: Table) -> bool:
     return any(find_header(table, pair) is not None or table.find(pair[0]) is not None for pair in _ENDS)
 
 
-def from_networkx_list(origin: str, text: str) -> RawGraph:
-    try:
-        raw = from_networkx(nx.parse_edgelist(text.split("\n"), create_using=nx.MultiDiGraph))
-    except (TypeError, ValueError, IndexError) as error:
-        raise InputError(f"{origin} cannot be read as a networkx edge list: {error}") from None
-    raw.directed = None
-    return raw
-
-
 def from_edges(table: Table, options: GraphFile) -> RawGraph:
-    usual = [(options.source, options.target)] if options.source and options.target else _ENDS
-    ends = next((pair for pair in usual if table.names is None and find_header(table, pair) is not None), ())
-
-    def has_header() -> bool:
-        if len(table) < 2 or table.width < 2:
-            return False
-        if not table.row(0)[0]:  # above pandas' index column
-            return True
-        words = ~table.holds_values(0)
-        rest = table.frame.iloc[1:, :2]
-        never_again = not table.holds_numbers(0).any() and not rest.isin(table.row(0)[:2]).to_numpy().any()
-        return bool(never_again or (words & table.holds_values(1))[2:].any())
-
-    take_header(table, has_header, ends, least=2)
-    if table.width < 2:
-        raise InputError(f"{table.origin} needs two names on each line to be an edge list.")
-    pair = next((pair for pair in usual if table.find(pair[0]) is not None), usual[0] if options.source else None)
-    columns = [table.column(name, "graph") for name in pair] if pair else [0, 1]
-    if table.names and not pair:
-        columns = [1, 2] if not table.names[0] and table.width > 2 else columns  # past pandas' index column
-        table.notes.append(f"took the columns {' -> '.join(map(table.title, columns))} for the edges")
-    (sources, first), (targets, second) = map(table.labels, columns)
+    columns = _ends(table, options)
+    (sources, first), (targets, second) = (table.labels(column, "Each edge needs two names.") for column in columns)
     first, second = _whole(first), _whole(second)
+    declared = re.search(r"^[#%]\s*(undirected|directed|sym|asym|bip)\b", table.comments, re.IGNORECASE | re.MULTILINE)
+    kind = declared and declared[1].lower()  # as the comments of a SNAP or KONECT file give it
+    if kind == "bip":
+        first, second = [f"left {name}" for name in first], [f"right {name}" for name in second]
+        table.notes.append(
+            'the graph is bipartite and each side has its own numbers, so agents are "left 1", "right 1"'
+        )
     codes, distinct = pd.factorize(
         np.column_stack([np.array(first, object)[sources], np.array(second, object)[targets]]).ravel()
     )
+    times = [table.column(name, "graph.round") for name in options.round or []]
+    if len({*columns, *times}) < len(columns) + len(times):
+        raise InputError(
+            f"graph: the ends of the edges are the columns {' and '.join(map(table.title, columns))} of "
+            f"{table.origin}. `source`, `target` and `round` each need a column of their own."
+        )
     titles = table.names or ["", "", "weight", *(f"column{number}" for number in range(4, table.width + 1))]
+    if not table.names and sorted(columns) != [0, 1]:
+        titles = [f"column{column + table.first_number}" for column in range(table.width)]
     attributes = {
         title: table.attribute(table.column(title, "graph") if table.names else c)
         for c, title in enumerate(titles[: table.width])
-        if c not in columns and title
+        if c not in (*columns, *times) and title
     }
-    raw = RawGraph(list(distinct), codes[0::2], codes[1::2], _declared(table.comments), {}, attributes)
+    raw = RawGraph(
+        list(distinct), codes[0::2], codes[1::2], kind in ("directed", "asym") if kind else None, {}, attributes
+    )
+    lookalikes.refuse_split_names(table, raw.names if options.separator is None else [])
     table.note_lookalikes(raw.names)
+    if times:
+        raw.rounds, _, raw.timeline = read_rounds(table, options, "graph")
     if (column := table.find("type")) is not None:  # Gephi
         kinds = table.text(column).str.lower()
         if kinds.isin(["directed", "undirected"]).all():
-            raw.directed = bool((kinds == "directed").any())
-            if raw.directed:
-                raw.add_reverses((kinds == "undirected").to_numpy(bool))
+            raw.declare_directions((kinds == "directed").to_numpy(bool))
     return raw
+
+
+def _ends(table: Table, options: GraphFile) -> list[int]:
+    """Take the header, and find the columns of sources and targets."""
+    given = [name for name in (options.source, options.target) if name is not None]
+    usual = (pair for pair in _ENDS if has_titles(table.commented_header, pair) or find_header(table, pair) is not None)
+    wanted = [name for name in [*given, *(options.round or [])] if isinstance(name, str)]
+    wanted += next(usual, ()) if table.has_margins and not any(isinstance(name, str) for name in given) else ()
+    numbered = [name - table.first_number for name in given if isinstance(name, int)]
+    take_header(table, lambda: bool(wanted) or _has_header(table, numbered), wanted, least=2)
+    if table.width < 2:
+        raise InputError(f"{table.origin} needs two names on each line to be an edge list. Check graph.separator.")
+    if table.separator and not table.names and options.skip is None:
+        lookalikes.refuse_counts(table)
+    titled = (pair for pair in _ENDS if table.find(pair[0]) is not None)
+    if pair := given or [*next(titled, ())]:
+        return [table.column(name, f"graph.{key}") for name, key in zip(pair, ("source", "target"), strict=True)]
+    times = [table.column(name, "graph.round") for name in options.round or []]
+    columns = [column for column in range(table.width) if column not in times]
+    if (table.first_number < 1 or (table.names and not table.names[0])) and len(columns) > 2:  # past pandas' index
+        columns = columns[1:]
+    if len(columns) < 2:
+        raise InputError(f"{table.origin} needs two names on each line, besides graph.round.")
+    if table.separator and not (options.format or times or table.names):
+        lookalikes.refuse_adjacency(table, past_titles=True)
+    if "bip" not in table.comments.split()[:2]:
+        lookalikes.refuse_unrelated_ends(table, columns[:2])
+    if table.names:
+        table.notes.append(f"took the columns {' -> '.join(map(table.title, columns[:2]))} for the edges")
+    return columns[:2]
+
+
+def _has_header(table: Table, numbered: list[int]) -> bool:
+    """Whether the first row has words above numbers, or names that never come again."""
+    if len(table) < 2 or table.width < 2:
+        return False
+    if not table.row(0)[0]:  # above pandas' index column
+        return True
+    ends = [column for column in numbered if 0 <= column < table.width] or [0, 1]
+    first = [table.row(0)[end] for end in ends]
+    comes_again = table.frame.iloc[1:, ends].isin(first).to_numpy().any()
+    above_numbers = np.delete(~table.holds_values(0) & table.holds_numbers(1), ends).any()
+    return bool(above_numbers or not (comes_again or table.holds_numbers(0).any()))
 
 
 def _whole(names: list[str]) -> list[str]:
     """pandas writes a column of ids as 1.0, 2.0 once it has had a gap."""
     return [name[:-2] for name in names] if all(re.fullmatch(r"\d+\.0", name) for name in names) else names
-
-
-def _declared(comments: str) -> bool | None:
-    """What the comments of a SNAP or KONECT file say."""
-    found = re.search(r"^[#%]\s*(undirected|directed|sym|asym)\b", comments, re.IGNORECASE | re.MULTILINE)
-    return found[1].lower() in ("directed", "asym") if found else None

@@ -1,124 +1,93 @@
-"""Graph files that declare their own structure: GML, GraphML, GEXF, Pajek and Matrix Market."""
+"""Which format a graph file has, and what its agents are named."""
 
-import io
 import re
-import shlex
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import networkx as nx
 import numpy as np
 
+from beliefwire.coordinator.inputs.formats import first_lines
+from beliefwire.coordinator.inputs.graphs import networkx_formats, xml_formats
+from beliefwire.coordinator.inputs.graphs.matrix_market import read_matrix_market
+from beliefwire.coordinator.inputs.graphs.pajek import read_pajek
+from beliefwire.coordinator.inputs.graphs.records import Malformed
 from beliefwire.coordinator.inputs.names import look_up
 from beliefwire.coordinator.inputs.network import RawGraph, from_networkx
 from beliefwire.coordinator.inputs.values import as_text
-from beliefwire.coordinator.scenario import limits
-from beliefwire.coordinator.scenario.graph import GraphFile
-from beliefwire.coordinator.scenario.text import read_text, suffix
+from beliefwire.coordinator.scenario.fields import Reads, Timed, refuse_idle
+from beliefwire.coordinator.scenario.graph import Graph, GraphFile
+from beliefwire.coordinator.scenario.text import File, open_file
 from beliefwire.protocol.errors import InputError
 
+_READERS: dict[str, Callable[[File, GraphFile], RawGraph]] = {
+    "gml": networkx_formats.read_gml,
+    "graphml": xml_formats.read_graphml,
+    "gexf": xml_formats.read_gexf,
+    "pajek": read_pajek,
+    "matrix-market": read_matrix_market,
+    "node-link": networkx_formats.read_node_link,
+    "adjacency": networkx_formats.read_adjacency,
+}
+# A file's own first words decide before its name does. Archives give .mtx, .net and .edges to files of other formats.
+_BY_START = {
+    "matrix-market": r"%+matrixmarket",
+    "graphml": r"<(?s:.*)<(\w+:)?graphml\b|<(\w+:)?graphml\b",
+    "gexf": r"<(?s:.*)<(\w+:)?gexf\b|<(\w+:)?gexf\b",
+    "pajek": r"\*(vertices|network)\b",
+    "gml": r'(\w+\s+("[^"]*"|[\d.]+)\s+)*graph\s*\[',
+}
 _BY_SUFFIX = {
     ".gml": "gml",
     ".graphml": "graphml",
-    ".xml": "graphml",
     ".gexf": "gexf",
-    ".net": "pajek",
     ".paj": "pajek",
-    ".mtx": "matrix-market",
+    ".json": "node-link",
+    ".adjlist": "adjacency",
+}
+_TEXT = ("member", "encoding")
+_KEYS = {  # that each format takes, besides those of every graph
+    **dict.fromkeys(("gml", "graphml", "gexf", "pajek", "node-link"), (*_TEXT, "names")),
+    "networkx": ("names",),
+    "matrix-market": _TEXT,
+    "adjacency": (*_TEXT, "skip", "comment", "separator", "header"),
+    "edges": (*Reads.model_fields, *Timed.model_fields, "source", "target"),
+    "matrix": (*Reads.model_fields, "ignore"),
+    "positions": (*Reads.model_fields, "names", "radius", "position", "latitude", "longitude"),
 }
 
 
 def read_graph(options: GraphFile) -> RawGraph:
-    if hasattr(options.file, "edges") and not hasattr(options.file, "columns"):
-        return _named(from_networkx(options.file), options.names or "id")
-    path = Path(options.file if isinstance(options.file, str) else "")
-    form = options.format or _BY_SUFFIX.get(suffix(path), "")
-    if form not in _BY_SUFFIX.values():
+    source = open_file(Path(options.file), options.member) if isinstance(options.file, str) else options.file
+    if not isinstance(source, File) and not hasattr(source, "columns"):
+        _refuse_other_keys(options, "networkx", "the graph")
+        return _named(from_networkx(source), options.names or "id")
+    form = options.format or (_format_of(source) if isinstance(source, File) else None)
+    if form not in _READERS:
         from beliefwire.coordinator.inputs.graphs.tables import read_graph_table  # it brings in pandas
 
-        return read_graph_table(options)
-    text = read_text(path)
+        return read_graph_table(source, options, lambda form, origin: _refuse_other_keys(options, form, origin))
+    if not isinstance(source, File):
+        raise InputError('graph.format: a DataFrame or an array holds "edges", a "matrix" or "positions".')
+    _refuse_other_keys(options, form, source.origin)
     try:
-        if form == "matrix-market":
-            return _matrix_market(text)
-        raw = from_networkx({"gml": _gml, "graphml": _graphml, "gexf": _gexf, "pajek": _pajek}[form](text))
-    except InputError:
-        raise
-    except Exception as error:  # networkx passes on whatever its parsers meet
-        raise InputError(f"{path} cannot be read as {form}: {error}") from None
-    return _named(raw, options.names)
+        return _named(_READERS[form](source, options), options.names)
+    except Malformed as error:
+        raise InputError(f"{source.origin} cannot be read as {form}: {error}.") from None
 
 
-def _gml(text: str) -> Any:
-    # networkx takes only ASCII, and refuses a repeated edge unless the file calls itself a multigraph.
-    text = re.sub(r"\bmultigraph\s+[01]", "", text.encode("ascii", "xmlcharrefreplace").decode())
-    return nx.parse_gml(re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1), label=None)
+def _format_of(file: File) -> str | None:
+    start = first_lines(file)
+    declared = next((form for form, pattern in _BY_START.items() if re.match(pattern, start)), None)
+    return declared or _BY_SUFFIX.get(file.suffix) or ("pajek" if re.search(r"(?m)^\*vertices\b", start) else None)
 
 
-def _xml(text: str) -> io.StringIO:
-    return io.StringIO(re.sub(r"^\s*<\?xml[^>]*>", "", text))  # its encoding no longer applies
+def _refuse_other_keys(options: GraphFile, form: str, origin: str) -> None:
+    taken = {*Graph.model_fields, "file", "format", *_KEYS[form]}
+    refuse_idle(options, [key for key in GraphFile.model_fields if key not in taken], f"{origin}, read as {form}")
 
 
-def _graphml(text: str) -> Any:
-    return nx.parse_graphml(_xml(text).getvalue(), force_multigraph=True)
-
-
-def _gexf(text: str) -> Any:
-    if re.search(r'<edge [^>]*type="directed"', text):  # Gephi may declare direction only on the edges
-        text = re.sub(r"<graph\b", '<graph defaultedgetype="directed"', re.sub(r'defaultedgetype="\w+"', "", text))
-    return nx.read_gexf(_xml(text))
-
-
-def _pajek(text: str) -> Any:
-    """networkx's reader merges nodes that share a label, and drops the direction of arcs that follow edges."""
-    graph = nx.MultiDiGraph() if re.search(r"^\*arcs\w*.*\n\s*\d", text, re.I | re.M) else nx.MultiGraph()
-    section = ""
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip() or line.lstrip().startswith("%"):
-            continue
-        words = shlex.split(line.replace("\\", "\\\\")) if '"' in line else line.split()
-        if words[0].startswith("*"):
-            section = words[0].lower()
-            if section == "*vertices" and not graph:
-                limits.within(int(words[1]), limits.AGENTS, "the number of agents")
-                graph.add_nodes_from(map(str, range(1, int(words[1]) + 1)))
-            elif section in ("*partition", "*vector"):
-                break
-        elif section == "*vertices" and words[0] in graph:
-            graph.nodes[words[0]].update(zip(["label"], words[1:], strict=False))
-        elif section.startswith(("*edges", "*arcs")) and len(words) > (not section.endswith("list")):
-            listed = section.endswith("list")
-            weight = {"weight": float(words[2])} if len(words) > 2 and not listed else {}
-            for target in words[1:] if listed else words[1:2]:
-                if words[0] not in graph or target not in graph:
-                    raise ValueError(f"line {number} names a vertex that was not declared")
-                graph.add_edge(words[0], target, **weight)
-                if graph.is_directed() and section.startswith("*edges"):
-                    graph.add_edge(target, words[0], **weight)
-        else:
-            raise ValueError(f"line {number} is not a vertex, an edge or an arc")
-    return graph
-
-
-def _matrix_market(text: str) -> RawGraph:
-    from scipy import io as matrix_io
-    from scipy import sparse
-
-    data = text.lstrip().encode()
-    rows, columns, entries, *_ = matrix_io.mminfo(io.BytesIO(data))
-    limits.within(rows, limits.AGENTS, "the number of agents")
-    limits.within(entries, 2 * limits.LINKS, "the number of entries")
-    if rows != columns:
-        raise ValueError(f"the matrix is {rows} by {columns}, and a graph's is square")
-    matrix = sparse.coo_array(matrix_io.mmread(io.BytesIO(data)))
-    matrix.eliminate_zeros()
-    directed = bool(((matrix != 0) != (matrix.T != 0)).nnz)
-    names = [str(row + 1) for row in range(rows)]
-    return RawGraph(names, matrix.row, matrix.col, directed, {}, {"weight": matrix.data.astype(float)})
-
-
-def _named(raw: RawGraph, attribute: str | None) -> RawGraph:
+def _named(raw: RawGraph, attribute: int | str | None) -> RawGraph:
     """Name agents by their labels where the ids are mere serial numbers, and mend missing or repeated names."""
     ids = raw.names
     if attribute is None and all(re.fullmatch(r"n?\d+", name) for name in ids):

@@ -9,18 +9,21 @@ from beliefwire.coordinator.inputs.network import RawGraph
 from beliefwire.coordinator.inputs.tables.headers import drop_total_columns, take_header
 from beliefwire.coordinator.inputs.tables.table import Table
 from beliefwire.coordinator.scenario.graph import GraphFile
-from beliefwire.protocol.errors import InputError
+from beliefwire.protocol.errors import InputError, some
 
 TOP_ROWS = 12
 WIDEST_EDGE_LIST = 8  # of those that have only numbers, and as many rows as columns
 
 
 def is_matrix(table: Table) -> bool:
-    if not table.holds_values(-1)[1:].all():
+    only_values = table.holds_values(-1)[1:].all()
+    if not only_values and table.holds_numbers(-1)[1:].sum() < 2:
         return False
     top = [table.row(row) for row in range(min(len(table), TOP_ROWS))]
     if any(_names_the_rows(table, header) for header in [table.names or [""], *top[:4]]):
         return True
+    if not only_values:
+        return False
     width = max(sum(map(bool, row)) for row in top)
     first = next((row for row in range(len(top)) if table.holds_numbers(row).any()), 0)  # past titles and words
     rows, height = [row[:width] for row in top[first:]], len(table) - first
@@ -69,13 +72,27 @@ def from_matrix(table: Table, options: GraphFile) -> RawGraph:
         words = ~table.holds_values(0)
         return bool(words[1:].any() or not table.row(0)[0] or len(table) == table.width + (not words[0]))
 
-    take_header(table, has_header)
+    take_header(table, has_header, options.ignore or ())
+    table.drop_columns({table.column(name, "graph.ignore") for name in options.ignore or []})
     if table.width > len(table) + 1:
         drop_total_columns(table)
     labelled = table.width == len(table) + 1
-    matrix = np.nan_to_num(table.numbers(range(labelled, table.width)))
-    if matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"{table.origin} is {matrix.shape[0]} by {matrix.shape[1]}, and a weight matrix is square.")
+    if table.width - labelled != len(table):
+        down = set(map(fold, table.text(0)))
+        spare = [title for title in (table.names or [])[1:] if fold(title) not in down]
+        raise InputError(
+            f"{table.origin} has {len(table):,} rows and {table.width:,} columns, and a weight matrix is square. "
+            + f"No row is named {some(map(repr, spare))}. " * (0 < len(spare) < table.width - 1)
+            + 'List any column that holds no weights in graph.ignore, or set graph.format = "edges".'
+        )
+    matrix = table.numbers(range(labelled, table.width), remedy="List a column of words in graph.ignore.")
+    if (wrong := np.isinf(matrix) | (matrix < 0)).any():
+        row, column = np.argwhere(wrong)[0].tolist()
+        raise InputError(
+            f"{table.place(row)}, column {table.title(column + labelled)}: the weight is {matrix[row, column]:g}, "
+            "and needs to be a number, 0 or more."
+        )
+    matrix = np.nan_to_num(matrix)
     names = table.names[labelled:] if table.names else [str(row) for row in range(len(matrix))]
     if labelled:
         rows = table.text(0).tolist()

@@ -9,58 +9,83 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import clevercsv
 import pandas as pd
 
+from beliefwire.coordinator.inputs.formats import refuse_foreign
+from beliefwire.coordinator.inputs.lines import without_comments
 from beliefwire.coordinator.inputs.tables.headers import TOP_ROWS, drop_totals, find_header
-from beliefwire.coordinator.inputs.tables.table import TEXT, WORKBOOKS, Table
+from beliefwire.coordinator.inputs.tables.table import TEXT, Table
 from beliefwire.coordinator.inputs.values import as_text
-from beliefwire.coordinator.scenario.fields import Reads
-from beliefwire.coordinator.scenario.text import read_bytes, read_text, suffix
+from beliefwire.coordinator.scenario.fields import Reads, refuse_idle
+from beliefwire.coordinator.scenario.text import File, open_file
 from beliefwire.protocol.errors import InputError, suggest
 
-_COMMENT = re.compile(r'^[ \t]*(?:[#%](?:[ #%-].*)?|sep=.|\{".*\})$', re.MULTILINE)  # a JSON line counts as one
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+JSON_LINES = (".jsonl", ".ndjson")
+_TEXT_KEYS = ("encoding", "comment", "separator")
 
 
-def read_table(source: Any, options: Reads, wanted: Sequence[str] = ()) -> Table:
-    """A file or a DataFrame. `wanted` columns pick the sheet of a workbook."""
-    if not isinstance(source, str):
-        table = _from_frame("the DataFrame", source, options)
-    elif suffix(Path(source)) in (".parquet", ".pq"):
-        with _unreadable(source):
-            table = _from_frame(source, pd.read_parquet(io.BytesIO(read_bytes(Path(source)))), options)
-    elif suffix(Path(source)) in WORKBOOKS:
-        table = _from_workbook(Path(source), options, wanted)
+def read_table(source: Any, options: Reads, wanted: Sequence[int | str] = ()) -> Table:
+    """A path, an opened file or a DataFrame. `wanted` columns pick the sheet of a workbook."""
+    file = open_file(Path(source), options.member) if isinstance(source, str) else source
+    if not isinstance(file, File):
+        if not hasattr(file, "columns"):
+            raise InputError("A networkx graph is no table. Give a file, a DataFrame or a numpy array.")
+        refuse_idle(options, (*_TEXT_KEYS, "member"), "a DataFrame")
+        table = _from_frame("the DataFrame", file, options)
+    elif file.suffix in PARQUET:
+        refuse_idle(options, _TEXT_KEYS, f"the Parquet file {file.origin}")
+        with _unreadable(file.origin, "Parquet"):
+            table = _from_frame(file.origin, pd.read_parquet(io.BytesIO(file.data)), options)
+    elif file.suffix in JSON_LINES:
+        refuse_idle(options, ("comment", "separator"), f"the JSON lines of {file.origin}")
+        with _unreadable(file.origin, "JSON lines"):
+            text = io.StringIO(file.text(options.encoding))
+            frame = pd.read_json(text, lines=True, dtype=False, convert_dates=False, precise_float=True)
+        table = _from_frame(file.origin, frame, options)
+    elif file.suffix in WORKBOOKS:
+        refuse_idle(options, _TEXT_KEYS, f"the workbook {file.origin}")
+        table = _from_workbook(file, options, wanted)
         drop_totals(table)
     else:
-        table = from_text(source, read_text(Path(source)), options)
+        refuse_foreign(file)
+        table = _from_text(file.origin, file.text(options.encoding), options)
     if not len(table):
         raise InputError(f"{table.origin} is empty.")
     return table
 
 
-def from_text(origin: str, text: str, options: Reads) -> Table:
-    comments = "\n".join(_COMMENT.findall(text, 0, 1 << 16))
-    text, skipped = _COMMENT.subn("", text) if comments or "\n#" in text else (text, 0)
-    lines = text[: 1 << 20].split("\n")[:TOP_ROWS]
-    top = [line for line in lines if line.strip(",;\t| ")]
-    if not top:
-        raise InputError(f"{origin} is empty.")
-    separator = _separator(top[len(top) // 3 :])  # titles would mislead it
+def _from_text(origin: str, text: str, options: Reads) -> Table:
+    refuse_idle(options, ["sheet"], f"{origin}, which is no workbook")
+    text, comments, skipped = without_comments(text, options)
+    if ";,," in text[: 1 << 16]:  # A file with semicolons that was saved again with commas has empty rows of both.
+        text = re.sub(r"(?m)^[;,]+$", "", text)
+    lines = enumerate(text[: 1 << 20].split("\n"), 1)
+    top_lines = dict(islice(((number, line) for number, line in lines if line.strip(",;\t| ")), TOP_ROWS))
+    if not (top := list(top_lines.values())):
+        raise InputError(f"{origin} is empty{', but for comments' * bool(skipped)}.")
+    separator = options.separator or _separator(top[len(top) // 3 :])  # titles would mislead it
     marks = r"[ \t]+" if separator == " " else re.escape(separator)
     width = 1 + max(len(re.findall(marks, line)) for line in top)
-    with _unreadable(origin):
+    with _unreadable(origin, "a table"):
         try:
             frame = _split(text, separator, width + 1)
         except pd.errors.ParserError:  # a later row is longer
             frame = _split(text, separator, 1 + max(len(re.findall(marks, line)) for line in text.split("\n")))
     table = Table(origin, _tidy(frame), options, separator)
-    table.comments, table.top_lines = comments, lines
+    table.comments, table.top_lines = "\n".join(comments), top_lines
+    table.may_have_comments = options.comment is None and ("#" in text or "%" in text)
+    if comments:
+        titles = re.split(marks, comments[-1].strip().lstrip(options.comment or "#%").strip())
+        table.commented_header = [title.strip(' "') for title in titles]
     if skipped:
-        table.notes.append(f"skipped {skipped:,} comment line(s) of {Path(origin).name}")
+        table.notes.append(f"skipped {skipped:,} comment line(s) of {table.file_name}")
     drop_totals(table)
     return table
 
@@ -98,44 +123,55 @@ def _tidy(frame: Any) -> Any:
 
 
 def _from_frame(origin: str, frame: Any, options: Reads) -> Table:
-    if any(frame.index.names):
-        frame = frame.reset_index()
-    names = [as_text(name).strip() for name in frame.columns]
+    """The index becomes the first column, unless it merely numbers the rows."""
+    refuse_idle(options, ("skip", "sheet"), origin)
+    if frame.columns.nlevels > 1:
+        raise InputError(f"{origin} has {frame.columns.nlevels} levels of column names. Keep one of them.")
+    index, names = frame.index, [as_text(name).strip() for name in frame.columns]
+    is_count = pd.api.types.is_integer_dtype(index) and (
+        index.equals(pd.RangeIndex(len(index))) or not all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+    )
+    levels = index.nlevels if any(index.names) or not is_count else 0
+    frame = frame.reset_index(drop=not levels, allow_duplicates=True)
     table = Table(origin, frame.set_axis(range(1, len(frame) + 1)), options)
     for column in table.frame:
         if not pd.api.types.is_numeric_dtype(table.frame[column]):
             table.frame[column] = table.frame[column].astype(TEXT).fillna("").str.strip()
-    table.names = names
+    table.has_margins, table.first_number = False, 1 - levels
+    if options.header is not False:
+        table.names = [as_text(name).strip() for name in index.names[:levels]] + names
     return table
 
 
-def _from_workbook(path: Path, options: Reads, wanted: Sequence[str]) -> Table:
-    data = io.BytesIO(read_bytes(path))
-    with _unreadable(path):
+def _from_workbook(file: File, options: Reads, wanted: Sequence[int | str]) -> Table:
+    with _unreadable(file.origin, "a workbook"):
+        data = io.BytesIO(file.data)
         sheets = pd.read_excel(data, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine")
-    tables = {
-        name: Table(str(path), _tidy(sheet.astype(TEXT).set_axis(sheet.index + 1)), options)
-        for name, sheet in sheets.items()
-        if not sheet.empty
-    }
+    tables, skip = {}, options.skip or 0
+    for name, sheet in sheets.items():
+        sheet = sheet.astype(TEXT).set_axis(sheet.index + 1)
+        sheet = sheet.iloc[skip:] if isinstance(skip, int) else sheet.drop(skip, errors="ignore")
+        if not sheet.empty:
+            tables[name] = Table(file.origin, _tidy(sheet), options)
+            tables[name].is_workbook = True
     if not tables:
-        raise InputError(f"{path} is empty.")
+        raise InputError(f"{file.origin} is empty.")
     if options.sheet is not None:
         if options.sheet not in tables:
-            raise InputError(f"{path} has no sheet {options.sheet!r}. {suggest(options.sheet, tables)}")
+            raise InputError(f"{file.origin} has no sheet {options.sheet!r}. {suggest(options.sheet, tables)}")
         return tables[options.sheet]
     fitting = [name for name, table in tables.items() if find_header(table, wanted) is not None]
     name = next(iter(fitting or [name for name, table in tables.items() if min(table.frame.shape) > 1] or tables))
     if len(tables) > 1:
-        tables[name].notes.append(f"read the sheet {name!r} of {path.name}; `sheet` picks another")
+        tables[name].notes.append(f"read the sheet {name!r} of {tables[name].file_name}; `sheet` picks another")
     return tables[name]
 
 
 @contextmanager
-def _unreadable(origin: object) -> Iterator[None]:
+def _unreadable(origin: str, form: str) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except Exception as error:  # each parser has its own errors
-        raise InputError(f"{origin} cannot be read: {str(error).strip()}") from None
+        raise InputError(f"{origin} cannot be read as {form}: {str(error).strip()}") from None

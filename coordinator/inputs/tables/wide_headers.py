@@ -4,24 +4,31 @@ import re
 
 import numpy as np
 
+from beliefwire.agent.arrays import Array
 from beliefwire.coordinator.inputs.names import Matcher
+from beliefwire.coordinator.inputs.tables.cells import OUTCOMES
+from beliefwire.coordinator.inputs.tables.headers import commented_header
 from beliefwire.coordinator.inputs.tables.table import Table
 from beliefwire.protocol.errors import InputError
 
 _NAME_TITLES = ("agent", "name", "id")
+_SERIAL = re.compile(r"(?i)(^|[\W_])(id|index|no|number|counter|seq|record|row|rownames|sample|epoch|unnamed: 0)\.?$")
+_COUNTED_ROWS = 20
 
 
 def starts_with_agents(table: Table, known: Matcher, outcomes: bool) -> bool:
     """Whether the first row of the `columns` layout is a header."""
     if _has_words(table, slice(None), outcomes):
         return True
-    first = [cell for cell in table.row(0) if cell]
+    first, above = [cell for cell in table.row(0) if cell], commented_header(table)
+    if above and all(known.find(title) is not None for title in above):
+        return False
     if len(set(first)) < len(first) or len(first) == 1:
         return False
     in_graph = all(known.find(cell) is not None for cell in first)
     if not all(cell.isdigit() for cell in first):
         return in_graph and any(re.search(r"[.,]\d*[1-9]", cell) for cell in first)
-    if in_graph or _counts_up(first):
+    if in_graph or (_counts_up(first) and not above):
         return True
     raise InputError(f"{table.place(0)} could be names or observations. Set observations.header.")
 
@@ -48,23 +55,45 @@ def starts_with_rounds(table: Table, known: Matcher, outcomes: bool) -> bool:
     return True
 
 
-def first_column_has_agents(table: Table, outcomes: bool) -> bool:
-    """By its title, as in "station, t1, t2" above whole numbers that all differ, or by its words."""
+def column_of_agents(table: Table, columns: list[int], outcomes: bool) -> int | None:
+    """The first of the `rows` layout's columns, if it holds names.
+
+    Its title may tell, as in "station, t1, t2" above whole numbers that all differ, or else its words do.
+    """
+    column = columns[0]
     if table.names:
-        if table.names[0].lower() in ("", *_NAME_TITLES):
-            return True
-        first, *rest = (re.sub(r"\d", "", title) for title in table.names)
+        if not table.names[column]:  # pandas' index, which may only number the rows
+            may_count = len(columns) > 1 and table.names[columns[1]] and table.text(column).str.isdigit().all()
+            return (column_of_agents(table, columns[1:], outcomes) if may_count else None) or column
+        if table.names[column].lower() in _NAME_TITLES:
+            return column
+        first, *rest = (re.sub(r"\d", "", table.names[other]) for other in columns)
         titled_apart = len(rest) > 1 and len(set(rest)) == 1 and first != rest[0]
-        if titled_apart and table.text(0).is_unique and table.text(0).str.isdigit().all():
-            table.notes.append(f"took the column {table.title(0)} for the agents' names")
-            return True
-    return _has_words(table, slice(1), outcomes)
+        if titled_apart and table.text(column).is_unique and table.text(column).str.isdigit().all():
+            table.notes.append(f"took the column {table.title(column)} for the agents' names")
+            return column
+    return column if _has_words(table, slice(column, column + 1), outcomes) else None
+
+
+def refuse_counters(table: Table, columns: list[int], values: Array, known: Matcher) -> None:
+    """Refuse a column of the `columns` layout that is a clock or a serial number, unless the graph has its name."""
+    steps = np.diff(values[:_COUNTED_ROWS], axis=0)
+    rises = np.asarray((steps > 0).all(axis=0) & (len(steps) > 0))
+    counts = rises & (steps == steps[:1]).all(axis=0)
+    stand_out = counts & (len(values) >= _COUNTED_ROWS and not counts.all())
+    for column, is_rising, stands_out in zip(columns, rises, stand_out, strict=True):
+        title = table.names[column] if table.names else ""
+        if (stands_out or (is_rising and _SERIAL.search(title))) and known.find(title) is None:
+            raise InputError(
+                f"{table.origin}: the column {table.title(column)} counts up, so it may be no agent. "
+                "List it in observations.ignore, or list the agents' columns in observations.columns."
+            )
 
 
 def _has_words(table: Table, part: slice, outcomes: bool) -> bool:
     """Whether this part of the first row has something that is no observation."""
     cells = zip(table.row(0)[part], table.holds_values(0)[part], strict=True)
-    return any(not is_value and not (outcomes and cell.lower() in "ynft") for cell, is_value in cells)
+    return any(not is_value and not (outcomes and cell.lower() in OUTCOMES) for cell, is_value in cells)
 
 
 def _are_years(cells: list[str]) -> bool:

@@ -1,0 +1,46 @@
+"""The lines of a text file that hold no data: those that `skip` names, and comments."""
+
+import re
+
+from beliefwire.coordinator.scenario.fields import Reads
+
+_USUAL_COMMENT = r"[#%](?:[ \t#%-].*)?"
+_NEVER_DATA = r'sep=.|\{".*\}'  # Excel's hint, and a title in JSON
+_NUMBER_CELL = re.compile(r"(?:^|[\s,;|])[+-]?\.?\d[\d.e+-]*(?:$|[\s,;|])")
+_TOP = 1 << 16
+
+
+def without_comments(text: str, options: Reads) -> tuple[str, list[str], int]:
+    """The text with those lines left empty, so that the others keep their numbers.
+
+    With it come the comments above the first row, and the number of all comments.
+    """
+    text = _skipping(text, options.skip or 0)
+    mark = _USUAL_COMMENT if options.comment is None else options.comment and f"{re.escape(options.comment)}.*"
+    comment = re.compile(rf"^[ \t]*(?:{'|'.join(filter(None, (mark, _NEVER_DATA)))})$", re.MULTILINE)
+    lines = text[:_TOP].split("\n")
+    # Words after a bare # are a comment too where they stand above numbers, since they cannot be such a row.
+    has_numbers = options.comment is None and any(map(_NUMBER_CELL.search, lines))
+    above, end = [], 0
+    for line in lines:
+        if comment.match(line) or (has_numbers and line.startswith("#") and not _NUMBER_CELL.search(line)):
+            above += [line] * bool(line.strip("#% \t"))
+        elif line.strip():
+            break
+        end += len(line) + 1
+    top, count = re.subn(r".*\S.*", "", text[:end])
+    text = top + text[end:] if count else text
+    if any(start in text for start in ([options.comment] if options.comment else "#%")) or comment.search(
+        text, 0, _TOP
+    ):
+        text, later = comment.subn("", text)
+        count += later
+    return text, above, count
+
+
+def _skipping(text: str, skip: int | list[int]) -> str:
+    if not skip:
+        return text
+    last = skip if isinstance(skip, int) else max(skip)
+    unwanted = range(1, skip + 1) if isinstance(skip, int) else set(skip)
+    return "\n".join("" if number in unwanted else line for number, line in enumerate(text.split("\n", last), 1))
