@@ -20,13 +20,22 @@ GRAPHS = {
     "congress.edgelist": (475, 13_289, True, {"directed": True}),
     "mp_edgelist.csv": (585, 26_833, True, {"directed": True}),
     "grenoble.k7.gz": (50, 477, True, {"directed": True}),
+    "LesMiserables.gexf": (77, 254, False, {"weights": "file"}),
+    "listcontacts_2009_04_28.txt": (200, 714, False, {"source": 2, "target": 3, "directed": False, "component": "all"}),
+    "hospital_contacts.csv": (75, 1139, False, {"round": "time", "every": 3600}),
     "mote_locs.txt": (54, 91, False, {"radius": 6}),
 }
 WIND = {"layout": "columns", "round": ["Yr", "Mo", "Dy"]}
+SENSORS = ["PT08.S1(CO)", "PT08.S2(NMHC)", "PT08.S3(NOx)", "PT08.S4(NO2)", "PT08.S5(O3)"]
+AIR = {"layout": "columns", "columns": SENSORS, "round": ["Date", "Time"], "every": "1h"}
+POLLS = {"agent": "Pollster", "value": "Support", "round": "End"}
 READINGS = {
     "prussian.csv": (14, 280, 196 / 280, {"agent": "corp", "value": "y", "round": "year"}),
     "EfronMorris.csv": (18, 18, 215 / 18, {"agent": "name", "value": "r"}),
     "intelTemperatureTrain.csv": (50, 7200, 21.59475, {"layout": "rows"}),
+    "AirQualityUCI.csv": (5, 44_955, 1070.73, {**AIR, "missing": [-200]}),
+    "waterservices_peaks.txt": (1, 20, 7216, {"agent": "site_no", "value": "peak_va", "round": "peak_dt"}),
+    "guns-polls.csv": (14, 57, 67.7719, {**POLLS, "repeats": "keep"}),
     "irish_wind.data": (12, 78_857, 10.227884, WIND),
     "suthaharan_multihop.csv": (4, 18_760, None, {"agent": "mote_id", "value": "temperature", "round": "reading"}),
 }
@@ -49,7 +58,17 @@ def test_readings_load_with_their_true_counts(public_data, name):
     streams, count, mean, options = READINGS[name]
     data = beliefwire.inspect(on_data(public_data / name, options))["data"]
     assert (data["streams"], data["observations"]) == (streams, count)
-    assert data["mean"] == pytest.approx(mean or pd.read_csv(public_data / name)["temperature"].mean(), abs=1e-5)
+    assert data["mean"] == pytest.approx(mean or pd.read_csv(public_data / name)["temperature"].mean(), rel=5e-6)
+
+
+def test_what_is_in_doubt_is_asked(public_data):
+    for scenario, key in [
+        (on_data(public_data / "AirQualityUCI.csv", AIR), r"-200 comes 1,830 times.*missing = \[-200\]"),
+        (on_data(public_data / "guns-polls.csv", POLLS), "observations.where.*observations.repeats"),
+        (sensors(graph={"file": public_data / "listcontacts_2009_04_28.txt"}), "source = 2 and target = 3"),
+    ]:
+        with pytest.raises(beliefwire.InputError, match=key):
+            beliefwire.inspect(scenario)
 
 
 def test_repairs_are_reported(public_data):

@@ -15,10 +15,12 @@ from beliefwire.coordinator.recording.directory import as_json_value
 from beliefwire.coordinator.scenario import Scenario
 from beliefwire.protocol.errors import InputError
 
+SHOWN_AGENTS = 8
+
 
 def inspect_scenario(scenario: Scenario) -> dict[str, Any]:
     plan = make_plan(scenario)
-    network = plan.network
+    network, contacts = plan.network, plan.network.contacts
     labels = plan.communities
     example = [network.names[network.speakers[0]], network.names[network.listeners[0]]] if network.links else None
     return as_json_value(
@@ -35,6 +37,10 @@ def inspect_scenario(scenario: Scenario) -> dict[str, Any]:
                 "max": network.in_degrees.max(),
             },
             "example_arc": example and dict(zip(("speaker", "listener"), example, strict=True)),
+            "first_agents": network.names[:SHOWN_AGENTS],
+            "first_edges": network.first_edges,
+            "contacts": contacts
+            and {"count": len(contacts.arcs) // (1 if network.directed else 2), "last_round": contacts.rounds[-1]},
             "hear_nobody": [network.names[agent] for agent in np.flatnonzero(network.in_degrees == 0)],
             "attributes": list(network.attributes),
             "edge_attributes": list(network.arc_attributes),

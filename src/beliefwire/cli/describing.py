@@ -38,6 +38,7 @@ def inspect(
         print(json.dumps(found, indent=1))
         return
     degrees, arc, data = found["degrees"], found["example_arc"], found["data"]
+    contacts, reading = found["contacts"], "line {line}: {agent!r} reads {value} in round {round:,}"
     flow = "both ways along every link"
     if found["directed"] and arc:
         reach = "everyone reaches everyone" if found["strongly_connected"] else "not everyone reaches everyone"
@@ -46,6 +47,10 @@ def inspect(
         )
     rows = {
         "graph": f"{found['agents']:,} agents, {found['links']:,} {'directed ' * found['directed']}links",
+        "first agents": ", ".join(map(repr, found["first_agents"])),
+        "first edges": "\n".join(_edge_in_words(edge, found["directed"]) for edge in found["first_edges"]),
+        "contacts": contacts
+        and f"{contacts['count']:,}, each a link in one round, until round {contacts['last_round']:,}",
         "components": f"{found['components']:,}",
         "beliefs flow": flow,
         "agents hear": f"{degrees['min']:,} to {degrees['max']:,} others, {degrees['mean']:.3g} on average",
@@ -58,6 +63,7 @@ def inspect(
         "data": data
         and f"{data['observations']:,} observations in {data['streams']:,} streams, {data['missing']:,} missing",
         "values": data and f"from {data['min']} to {data['max']}, mean {data['mean']}",
+        "first readings": data and "\n".join(map(reading.format_map, data["first"])),
         "notes": "\n".join(found["notes"]),
         **predictions_in_words(found["predictions"]),
     }
@@ -65,6 +71,11 @@ def inspect(
         descriptors = f", {needs['descriptors']:,} descriptors" * bool(needs["descriptors"])
         rows[f"on {engine}"] = needs["refusal"] or f"about {needs['memory_mib']:,} MiB{descriptors}"
     print_rows([[key, text] for key, text in rows.items() if text])
+
+
+def _edge_in_words(edge: dict[str, Any], directed: bool) -> str:
+    details = "".join(f", {key} {edge[key]}" for key in ("weight", "round") if edge.get(key))
+    return f"{edge['source']!r} {'->' if directed else '-'} {edge['target']!r}{details}"
 
 
 def scenarios(

@@ -43,8 +43,17 @@ def sweep(
 def _listed(text: str) -> list[Any]:
     from beliefwire.coordinator.scenario.loading import parse_value
 
-    whole = parse_value(f"[{text}]")
-    return whole if isinstance(whole, list) else [parse_value(word) for word in text.split(",")]
+    if isinstance(whole := parse_value(f"[{text}]"), list):
+        return whole
+    values, pieces = [], text.split(",")
+    while pieces:  # Beside bare words, a quoted string, a list or a table runs on to the comma that completes it.
+        word = pieces.pop(0)
+        while word.lstrip().startswith(('"', "'", "[", "{")) and not isinstance(parse_value(f"[{word}]"), list):
+            if not pieces:
+                raise InputError(f"{word!r} is not a whole TOML value. Check its quotes and brackets.")
+            word += f",{pieces.pop(0)}"
+        values.append(parse_value(word))
+    return values
 
 
 def reproduce(
