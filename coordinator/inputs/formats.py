@@ -9,7 +9,7 @@ from beliefwire.protocol.errors import InputError
 _FOREIGN = {
     "a Graphviz DOT file": (".dot .gv", r'(strict\s+)?(di)?graph(\s+(\w+|"[^"]*"))?\s*\{'),
     "a UCINET DL file": (".dl", r"dl(\s*\n|[\s,]+n[rcm]?\s*=)"),
-    "a DIMACS file": (".dimacs", r"(c(\s.*)?\n)*p +[a-z]+ +\d+ +\d+"),
+    "a DIMACS file": (".dimacs", r"(c(\s.*)?\n)*p +(edges?|col|sp|max|min|asn|tw) +\d+ +\d+"),
     "a METIS file": (".metis", ""),
     "a GUESS GDF file": (".gdf", "nodedef>"),
     "a NetDraw VNA file": (".vna", r"\*(node|tie) data"),

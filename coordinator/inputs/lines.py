@@ -7,6 +7,7 @@ from beliefwire.coordinator.scenario.fields import Reads
 _USUAL_COMMENT = r"[#%](?:[ \t#%-].*)?"
 _NEVER_DATA = r'sep=.|\{".*\}'  # Excel's hint, and a title in JSON
 _NUMBER_CELL = re.compile(r"(?:^|[\s,;|])[+-]?\.?\d[\d.e+-]*(?:$|[\s,;|])")
+_BARE_COMMENT = re.compile(rf"#([A-Za-z]+: |(?!.*{_NUMBER_CELL.pattern}))")
 _TOP = 1 << 16
 
 
@@ -23,7 +24,7 @@ def without_comments(text: str, options: Reads) -> tuple[str, list[str], int]:
     has_numbers = options.comment is None and any(map(_NUMBER_CELL.search, lines))
     above, end = [], 0
     for line in lines:
-        if comment.match(line) or (has_numbers and line.startswith("#") and not _NUMBER_CELL.search(line)):
+        if comment.match(line) or (has_numbers and _BARE_COMMENT.match(line)):
             above += [line] * bool(line.strip("#% \t"))
         elif line.strip():
             break

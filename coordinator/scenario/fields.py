@@ -109,8 +109,8 @@ def _source(value: Any, info: ValidationInfo) -> Any:
     if is_array(value):
         import pandas as pd
 
-        if value.ndim not in (1, 2):
-            raise ValueError(f"an array needs one or two axes, and this one has {value.ndim}")
+        if value.ndim not in (1, 2) or value.dtype.kind == "c":
+            raise ValueError(f"expected real numbers along one or two axes, not {value.dtype} along {value.ndim}")
         return pd.DataFrame(value)  # A run saves a DataFrame beside its scenario.
     if not (hasattr(value, "edges") or hasattr(value, "columns")):
         raise ValueError("expected the name of a file, or in Python a networkx graph, a DataFrame or a numpy array")

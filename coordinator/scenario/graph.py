@@ -51,7 +51,7 @@ class Graph(Section):
     weights: Annotated[Weights, AnyCase] | None = about(
         "Default: `lazy-metropolis`; `uniform` on a directed graph; `file` for a weight matrix."
     )
-    weight: str = about('The edge attribute that `weights = "file"` uses.', "weight")
+    weight: Column = about('The edge attribute, or column, that `weights = "file"` uses.', "weight")
     own_weight: float | None = about(
         'With `weights = "file"`, the weight of an agent that has no loop. Left out: the mean of those it gives.', ge=0
     )

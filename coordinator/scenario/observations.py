@@ -75,7 +75,9 @@ class Table(Observations, Reads, Timed):
         "`columns` and `rows`: the columns that hold none."
     )
     names: Names | None = about("`columns` and `rows`: the agents in the table's order, if it does not name them.")
-    where: dict[str, Cells] | None = about('Keep only the rows with these values, as in `{ quantity = "ozone" }`.')
+    where: dict[str, Annotated[Cells, Field(min_length=1)]] | None = about(
+        'Keep only the rows with these values, as in `{ quantity = "ozone" }`.'
+    )
     missing: Cells | None = about("Codes and words that mean no observation. `[]` says that the file has none.")
     map: dict[str, float] | None = about("The number that each word stands for, as in `{ Agree = 1, Disagree = 0 }`.")
     repeats: Annotated[Literal["keep", "refuse"], AnyCase] | None = about(

@@ -113,6 +113,9 @@ def test_a_zip_of_several_files_needs_a_member(read):
         ("g.json", '{"nodes": [{"id": "a"}, {"id": "b"}], "links": [{"source": 0, "target": 1}]}', "no node's `id`"),
         ("g.txt", "(0, 0) (0, 1)\n(0, 1) (1, 1)\n(1, 1) (0, 0)\n", "cut short|graph.source"),
         ("g.txt", "New York Boston {}\nBoston Salem {}\n", "line 1 is not two names"),
+        ("g.csv", "tree,next to\nash,elm;fir\nelm,ash\nfir,ash\n", "'elm;fir' is a list of names"),
+        ("g.txt", "0.5 0.7\n0.1 0.5\n0.7 0.2\n0.8 0.1\n", "hold fractions"),
+        ("g.txt", "0.5 0.2 0.3\n0.1 0.5 0.4\n", "a weight matrix is square"),
         ("g.gml", "graph [ node 5 ]", r"needs lists `node \["),
         ("g.gml", 'graph [\nnode [ id 0 label "two\nlines" ]\nnode [ id ; ]\n]', "in line 4"),
         ("g.graphml", graphml('<node id="x"/><edge source="x"/>'), "one <edge> has no `target`"),
@@ -170,6 +173,12 @@ LOOKALIKES = {
         CYCLE,
     ),
     "arrows": (RING.replace(" ", " -- "), "source = 1 and target = 3", {"source": 1, "target": 3}, CYCLE),
+    "two kinds of name": (
+        "tree,wood\nash,hard\noak,hard\nfir,soft\n",
+        "share no names",
+        {"source": 1, "target": 2, "component": "all"},
+        nx.Graph([("ash", "hard"), ("oak", "hard"), ("fir", "soft")]),
+    ),
     "an edge commented out": (RING + "#11 13\n", "line 6 could be a comment", {"comment": "#"}, CYCLE),
     "hashtags": ("ash,#fir\n#fir,elm\n", "line 2 could be", {"comment": ""}, nx.path_graph(["ash", "#fir", "elm"])),
     "remarks beside a matrix": (
@@ -197,9 +206,20 @@ def test_a_doubtful_list_is_refused_until_a_key_settles_it(read, kind):
         ("\n".join(nx.generate_edgelist(nx.grid_2d_graph(2, 3))), nx.grid_2d_graph(2, 3)),
         ("hub a 2\nhub b 3\nhub c 4\n", nx.star_graph(["hub", "a", "b", "c"])),
         ("# when source target\n5 a b\n6 b c\n", nx.path_graph("abc")),
+        ("# source target\n1 2 0.5\n2 3 1\n", nx.path_graph("123")),
+        ("#Nodes: 3 Edges: 2\n1 2\n2 3\n", nx.path_graph("123")),
         ("% bip unweighted\n1 1\n2 1\n", nx.path_graph(["left 1", "right 1", "left 2"])),
     ],
-    ids=["bare comments", "savetxt", "tuples", "a star", "commented header", "konect"],
+    ids=[
+        "bare comments",
+        "savetxt",
+        "tuples",
+        "a star",
+        "commented header",
+        "short comment",
+        "counts in a comment",
+        "konect",
+    ],
 )
 def test_lists_that_leave_no_doubt(read, text, graph):
     assert same(read("g.txt", text), graph)
@@ -210,6 +230,11 @@ def test_matrix_market_under_another_name_says_which_way_it_was_read(read):
     network = read("g.edges", text, weights="file")
     assert arcs(network) == {("1", "2"): 0.5, ("2", "3"): 4}
     assert any("reverse = true" in note for note in network.notes)
+
+
+def test_a_column_of_weights_by_its_number(read):
+    network = read("g.txt", "9 a b 0.5\n9 b c 2\n", source=2, target=3, weight=4, weights="file", directed=True)
+    assert arcs(network) == {("a", "b"): 0.5, ("b", "c"): 2}
 
 
 def test_gml_numbers(read):

@@ -50,6 +50,7 @@ FILES = {
     "where in columns": ("kind,p,q\nT,1.5,2.5\nRH,60,70\nT,3.5,\n", {"layout": "columns", "where": {"kind": "T"}}),
     "chosen columns": ("p,battery,q\n1.5,low,2.5\n3.5,ok,\n", {"layout": "columns", "columns": ["p", 3]}),
     "savetxt": ("# p q\n1.5 2.5\n3.5 nan\n", {"layout": "columns"}),
+    "names and units in comments": ("#t p q\n#s mV mV\n1 1.5 2.5\n2 3.5 nan\n", {"layout": "columns", "round": "t"}),
     "given names": ("1.5,3.5\n2.5,\n", {"layout": "rows", "names": ["p", "q"]}),
     "a word for a gap in the first row": ("p,off,1.5,3.5\nq,off,off,2.5\n", {"layout": "rows", "missing": "off"}),
 }
@@ -83,6 +84,9 @@ def test_json_lines(write):
         ("".join(f"{60 * n},{n % 3}.5\n" for n in range(30)), {"layout": "columns"}, "column 1 counts up"),
         ("p,q\n1,2\n", {"layout": "columns", "names": ["a", "b"]}, "names its agents itself"),
         ("1,2\n3,4\n", {"layout": "rows", "names": ["a", "a"]}, "needs 2 different names"),
+        ("4,1.5,2.5\n9,0.5,1.5\n2,3.5,2.5\n7,1.5,0.5\n", {"layout": "rows"}, "could be names.*agent = 1"),
+        ("agent,value\n" + ROWS, {"agent": 2}, "both column 'value'"),
+        (ROWS, {"where": {"agent": []}}, "at least 1 item"),
         (ROWS, {"encoding": "hex"}, "unknown encoding"),
         (ROWS, {"skip": [0]}, "line numbers from 1"),
         (ROWS, {"layout": "columns", "value": "v"}, "`value` has no meaning for the layout 'columns'"),
@@ -170,6 +174,10 @@ def test_rows_without_names_go_by_number_or_are_refused(write):
         (pd.DataFrame([[1.0, 2.0], [3.0, 4.0]], [7, 5]), {"layout": "rows"}),
         (pd.DataFrame({"id": [7, 5], "a": [1, 3], "b": [2, 4]}, [5, 7]), {"layout": "rows"}),
         (pd.DataFrame({"7": [1, 2], "5": [3, 4]}, pd.date_range("2030", periods=2)), {"layout": "columns"}),
+        (
+            pd.DataFrame({"7": [1, 2], "5": [3, 4]}, pd.to_timedelta([9, 4], "s")),
+            {"layout": "columns", "round": "index"},
+        ),
         (np.array([[1, 3], [2, 4]]), {"layout": "columns", "names": [7, 5]}),
         (np.array([[7, 1], [5, 3], [7, 2], [5, 4]], dtype=float), {"agent": 1, "value": 2}),
         (np.array([(7, 1), (5, 3), (7, 2), (5, 4)], dtype=[("agent", int), ("value", float)]), {}),

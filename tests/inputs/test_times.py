@@ -157,6 +157,12 @@ def test_each_link_of_a_trace_has_its_own_rounds(write, keys, links):
     assert not network.arc_attributes
 
 
+def test_a_first_contact_whose_ends_never_come_again_is_no_header(write):
+    path = write("g.csv", "2031-03-04 10:00,a,b\n2031-03-04 12:00,c,d\n")
+    graph = {"file": path, "source": 2, "target": 3, "round": 1, "every": "1h", "component": "all"}
+    assert links_by_round(plan_of(sensors(graph=graph)).network) == {1: ["ab", "ba"], 3: ["cd", "dc"]}
+
+
 def test_a_trace_loses_the_contacts_of_loops_and_of_agents_left_out(write):
     path = write("g.txt", "1 x y\n2 a a\n3 a b\n4 b c\n5 b a\n")
     graph = {"file": path, "round": 1, "component": "largest", "directed": False}

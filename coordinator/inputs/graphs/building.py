@@ -73,7 +73,7 @@ def _generated(options: AnyKind, seed: Seed, names: list[str] | None) -> RawGrap
 
 
 def _first_edges(raw: RawGraph, options: Graph) -> list[dict[str, Any]]:
-    weight = Matcher(raw.edge_attributes).find(options.weight)
+    weight = Matcher(raw.edge_attributes).find(str(options.weight))
     weights = None if weight is None else list(raw.edge_attributes.values())[weight]
     return [
         {"source": raw.names[raw.sources[edge]], "target": raw.names[raw.targets[edge]]}
@@ -176,12 +176,12 @@ def _weigh(raw: RawGraph, options: Graph, components: Indices) -> Network:
     loops = raw.sources == raw.targets
     given, own_given = np.ones(len(loops)), np.ones(size)
     if scheme == "file":
-        given, own_given = _weights_from_file(raw, options.weight, options.own_weight)
+        given, own_given = _weights_from_file(raw, str(options.weight), options.own_weight)
     else:
         refuse_idle(options, ["own_weight"], f"{scheme} weights")
         if loops.any():
             raw.notes.append(f"dropped {loops.sum():,} self-loop(s); every agent hears itself anyway")
-        if isinstance(options, GraphFile) and Matcher(raw.edge_attributes).find(options.weight) is not None:
+        if isinstance(options, GraphFile) and Matcher(raw.edge_attributes).find(str(options.weight)) is not None:
             raw.notes.append('the edges\' weights are not used; `weights = "file"` uses them')
     arcs = ~loops & (given > 0)
     if weightless := int((~loops & ~arcs).sum()):

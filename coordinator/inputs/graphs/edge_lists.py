@@ -11,7 +11,7 @@ from beliefwire.coordinator.inputs.tables.headers import find_header, has_titles
 from beliefwire.coordinator.inputs.tables.rounds import read_rounds
 from beliefwire.coordinator.inputs.tables.table import Table
 from beliefwire.coordinator.scenario.graph import GraphFile
-from beliefwire.protocol.errors import InputError
+from beliefwire.protocol.errors import InputError, some
 
 _ENDS = [
     ("source", "target"),
@@ -58,10 +58,13 @@ def from_edges(table: Table, options: GraphFile) -> RawGraph:
         for c, title in enumerate(titles[: table.width])
         if c not in (*columns, *times) and title
     }
+    if isinstance(options.weight, int):
+        attributes[str(options.weight)] = table.attribute(table.column(options.weight, "graph.weight"))
     raw = RawGraph(
         list(distinct), codes[0::2], codes[1::2], kind in ("directed", "asym") if kind else None, {}, attributes
     )
-    lookalikes.refuse_split_names(table, raw.names if options.separator is None else [])
+    if options.separator is None and options.format is None:
+        lookalikes.refuse_broken_names(table, first, second)
     table.note_lookalikes(raw.names)
     if times:
         raw.rounds, _, raw.timeline = read_rounds(table, options, "graph")
@@ -75,15 +78,22 @@ def from_edges(table: Table, options: GraphFile) -> RawGraph:
 def _ends(table: Table, options: GraphFile) -> list[int]:
     """Take the header, and find the columns of sources and targets."""
     given = [name for name in (options.source, options.target) if name is not None]
-    usual = (pair for pair in _ENDS if has_titles(table.commented_header, pair) or find_header(table, pair) is not None)
+    usual = (
+        pair
+        for pair in _ENDS
+        if find_header(table, pair) is not None or any(has_titles(row, pair) for row in table.commented_rows)
+    )
     wanted = [name for name in [*given, *(options.round or [])] if isinstance(name, str)]
+    is_titled = bool(wanted)
     wanted += next(usual, ()) if table.has_margins and not any(isinstance(name, str) for name in given) else ()
     numbered = [name - table.first_number for name in given if isinstance(name, int)]
-    take_header(table, lambda: bool(wanted) or _has_header(table, numbered), wanted, least=2)
+    take_header(table, lambda: is_titled or _has_header(table, numbered), wanted, least=2)
     if table.width < 2:
         raise InputError(f"{table.origin} needs two names on each line to be an edge list. Check graph.separator.")
     if table.separator and not table.names and options.skip is None:
         lookalikes.refuse_counts(table)
+    if table.has_margins and table.names and options.header is None and not has_titles(table.names, wanted):
+        table.notes.append(f"took {some(table.names)} for a header; `header = false` makes it an edge")
     titled = (pair for pair in _ENDS if table.find(pair[0]) is not None)
     if pair := given or [*next(titled, ())]:
         return [table.column(name, f"graph.{key}") for name, key in zip(pair, ("source", "target"), strict=True)]
@@ -111,8 +121,9 @@ def _has_header(table: Table, numbered: list[int]) -> bool:
     ends = [column for column in numbered if 0 <= column < table.width] or [0, 1]
     first = [table.row(0)[end] for end in ends]
     comes_again = table.frame.iloc[1:, ends].isin(first).to_numpy().any()
+    has_digits = table.holds_numbers(0).any() or any(re.match(r"\d+[-/:.]\d", cell) for cell in table.row(0))
     above_numbers = np.delete(~table.holds_values(0) & table.holds_numbers(1), ends).any()
-    return bool(above_numbers or not (comes_again or table.holds_numbers(0).any()))
+    return bool(above_numbers or not (comes_again or has_digits))
 
 
 def _whole(names: list[str]) -> list[str]:

@@ -34,6 +34,7 @@ _BY_START = {
     "matrix-market": r"%+matrixmarket",
     "graphml": r"<(?s:.*)<(\w+:)?graphml\b|<(\w+:)?graphml\b",
     "gexf": r"<(?s:.*)<(\w+:)?gexf\b|<(\w+:)?gexf\b",
+    "node-link": r'\{(?s:.*)"nodes"\s*:\s*\[\s*\{',
     "pajek": r"\*(vertices|network)\b",
     "gml": r'(\w+\s+("[^"]*"|[\d.]+)\s+)*graph\s*\[',
 }

@@ -1,5 +1,6 @@
 """Tables that can be taken for a list of edges but may be something else. Each is refused with the key to set."""
 
+import re
 from itertools import combinations
 
 import numpy as np
@@ -70,11 +71,14 @@ def refuse_unrelated_ends(table: Table, ends: list[int]) -> None:
     better = max(rivals, key=rivals.__getitem__) if max(rivals.values(), default=0) > max(0.2, 2 * own) else None
     differ_in_kind = len({bool(are_values(distinct[end]).all()) for end in ends}) > 1
     is_star = min(len(distinct[end]) for end in ends) == 1 and not _has_words(table, ends)
-    if better or (not own and (differ_in_kind or (table.width > 2 and not is_star))):
+    is_tiny = table.width == 2 and len(table) <= 2
+    fractions = all(distinct[end].str.fullmatch(r"-?\d*\.\d*[1-9]\d*").any() for end in ends)
+    if better or fractions or (not own and (differ_in_kind or not (is_star or is_tiny))):
+        sign = "hold fractions" if fractions else f"share {'few' if own else 'no'} names"
         source, target = (table.title(column).replace("'", '"') for column in better or ends)
         shown = (f"{table.title(end)} ({some(distinct[end].iloc[:3])})" for end in ends)
         raise InputError(
-            f"{table.origin}: the columns {' and '.join(shown)} share {'few' if own else 'no'} names, so they may "
+            f"{table.origin}: the columns {' and '.join(shown)} {sign}, so they may "
             "not be the ends of edges. Give those columns in graph.source and graph.target, "
             f"as in source = {source} and target = {target}."
         )
@@ -85,10 +89,15 @@ def _has_words(table: Table, ends: list[int]) -> bool:
     return not np.delete(table.holds_values(-1), ends).all()
 
 
-def refuse_split_names(table: Table, names: list[str]) -> None:
-    """A name with half a bracket was cut at a space or a comma, as a tuple such as (0, 1) is."""
-    for name in names[:1000]:
+def refuse_broken_names(table: Table, sources: list[str], targets: list[str]) -> None:
+    """A name with half a bracket was cut, as a tuple such as (0, 1) is. One made of other names is a list of them."""
+    known = set(sources)
+    for name in (*sources[:1000], *targets[:1000]):
+        parts = re.split(r"[,;| ]+", name.strip("[]"))
         if name.startswith(("(", "[")) and not {")", "]"} & set(name):
-            raise InputError(
-                f"{table.origin}: the name {name!r} is cut short. Put quotes around names, or set graph.separator."
-            )
+            problem = "is cut short. Put quotes around names"
+        elif len(parts) > 1 and name not in known and known.issuperset(parts):
+            problem = "is a list of names. Give each edge a row"
+        else:
+            continue
+        raise InputError(f'{table.origin}: {name!r:.60} {problem}, or set graph.format = "edges" if it is one name.')

@@ -76,7 +76,8 @@ def from_matrix(table: Table, options: GraphFile) -> RawGraph:
     table.drop_columns({table.column(name, "graph.ignore") for name in options.ignore or []})
     if table.width > len(table) + 1:
         drop_total_columns(table)
-    labelled = table.width == len(table) + 1
+    has_fractions = not table.names and table.text(0).str.fullmatch(r"\d*[.,]\d*[1-9]\d*(e.*)?").any()
+    labelled = table.width == len(table) + 1 and not has_fractions
     if table.width - labelled != len(table):
         down = set(map(fold, table.text(0)))
         spare = [title for title in (table.names or [])[1:] if fold(title) not in down]

@@ -81,9 +81,11 @@ def _from_text(origin: str, text: str, options: Reads) -> Table:
     table = Table(origin, _tidy(frame), options, separator)
     table.comments, table.top_lines = "\n".join(comments), top_lines
     table.may_have_comments = options.comment is None and ("#" in text or "%" in text)
-    if comments:
-        titles = re.split(marks, comments[-1].strip().lstrip(options.comment or "#%").strip())
-        table.commented_header = [title.strip(' "') for title in titles]
+    for comment in reversed(comments[-TOP_ROWS:]):
+        titles = re.split(
+            r"[ \t,]+" if separator == " " else marks, comment.strip().lstrip(options.comment or "#%").strip()
+        )
+        table.commented_rows.append([title.strip(' "') for title in titles])
     if skipped:
         table.notes.append(f"skipped {skipped:,} comment line(s) of {table.file_name}")
     drop_totals(table)
@@ -119,6 +121,8 @@ def _split(text: str, separator: str, width: int) -> Any:
 def _tidy(frame: Any) -> Any:
     """Without stray spaces and empty rows."""
     frame = pd.DataFrame({column: frame[column].fillna("").str.strip() for column in frame})
+    if frame.empty or (frame.iloc[:, 0] != "").all():
+        return frame
     return frame[(frame != "").any(axis=1).to_numpy(bool)]
 
 
@@ -135,7 +139,9 @@ def _from_frame(origin: str, frame: Any, options: Reads) -> Table:
     frame = frame.reset_index(drop=not levels, allow_duplicates=True)
     table = Table(origin, frame.set_axis(range(1, len(frame) + 1)), options)
     for column in table.frame:
-        if not pd.api.types.is_numeric_dtype(table.frame[column]):
+        if pd.api.types.is_timedelta64_dtype(table.frame[column]):
+            table.frame[column] = table.frame[column].dt.total_seconds()
+        elif not pd.api.types.is_numeric_dtype(table.frame[column]):
             table.frame[column] = table.frame[column].astype(TEXT).fillna("").str.strip()
     table.has_margins, table.first_number = False, 1 - levels
     if options.header is not False:

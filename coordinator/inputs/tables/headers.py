@@ -40,8 +40,8 @@ def take_header(
     stated = table.options.header
     found = None if stated is False else find_header(table, wanted)
     _drop_top(table, _count_titles(table, least) if found is None else found)
-    if found is None and has_titles(commented_header(table), wanted):
-        take_commented_header(table)
+    if found is None and wanted and commented_header(table, wanted):
+        take_commented_header(table, wanted)
     elif found is not None or (looks_like_one() if stated is None else stated):
         line = table.top_lines.get(table.frame.index[0], "")
         table.names, table.frame = table.row(0), table.frame.iloc[1:]
@@ -57,17 +57,17 @@ def take_header(
     _refuse_doubtful_comments(table)
 
 
-def commented_header(table: Table) -> list[str]:
-    """The last comment above the rows, if it has a title for each column, as numpy.savetxt writes its header."""
-    titles = table.commented_header
-    fits = table.options.header is not False and len(set(titles)) == len(titles) == table.width
-    return titles if fits else []
+def commented_header(table: Table, wanted: Sequence[int | str] = ()) -> list[str]:
+    """A comment with a title for each column, as numpy.savetxt writes: one that has the names wanted, or the last."""
+    rows = [row for row in table.commented_rows if has_titles(row, wanted)] if wanted else table.commented_rows[:1]
+    fitting = (row for row in rows if len(set(row)) == len(row) == table.width)
+    return [] if table.options.header is False else next(fitting, [])
 
 
-def take_commented_header(table: Table) -> None:
-    if table.names is None and (titles := commented_header(table)):
+def take_commented_header(table: Table, wanted: Sequence[int | str] = ()) -> None:
+    if table.names is None and (titles := commented_header(table, wanted)):
         table.names = titles
-        table.notes.append(f"took the comment above the rows of {table.file_name} for its header")
+        table.notes.append(f"took a comment for the header of {table.file_name}; `header = false` leaves it a comment")
 
 
 def _refuse_doubtful_comments(table: Table) -> None:

@@ -8,11 +8,16 @@ import numpy as np
 import pandas as pd
 
 from beliefwire.agent.arrays import Array, Indices
-from beliefwire.coordinator.inputs.names import Matcher, fold
+from beliefwire.coordinator.inputs.names import NAME_TITLES, Matcher, fold
 from beliefwire.coordinator.inputs.tables import wide_headers
 from beliefwire.coordinator.inputs.tables.cells import OUTCOMES
 from beliefwire.coordinator.inputs.tables.files import read_table
-from beliefwire.coordinator.inputs.tables.headers import drop_total_columns, take_commented_header, take_header
+from beliefwire.coordinator.inputs.tables.headers import (
+    commented_header,
+    drop_total_columns,
+    take_commented_header,
+    take_header,
+)
 from beliefwire.coordinator.inputs.tables.repeats import settle_repeats
 from beliefwire.coordinator.inputs.tables.rounds import read_rounds
 from beliefwire.coordinator.inputs.tables.table import Table
@@ -53,6 +58,8 @@ def long(options: Recorded, known: Matcher, outcomes: bool) -> Entries:
         )
     agent_column = table.column(agent, "observations.agent")
     columns = [table.column(name, "observations.value") for name in value]
+    if agent_column in columns:
+        raise InputError(f"observations: `agent` and `value` are both column {table.title(agent_column)}.")
     _select_rows(table, options, agent_column)
     agents, names = table.labels(agent_column, 'To skip such rows, set observations.unmatched = "ignore".')
     spellings: dict[object, int] = {}  # two spellings of one of the graph's names are one stream
@@ -117,6 +124,8 @@ def rows(options: Recorded, known: Matcher, outcomes: bool) -> Entries:
     others = [*([] if options.agent is None else [options.agent]), *(options.ignore or []), *(options.columns or [])]
     table = _open(options, others)
     take_header(table, lambda: wide_headers.starts_with_rounds(table, known, outcomes), others, ragged=True)
+    if any(fold(title) in NAME_TITLES for title in commented_header(table)[:1]):
+        take_commented_header(table)
     name_column = None if options.agent is None else table.column(options.agent, "observations.agent")
     chosen = _value_columns(table, options, Matcher([]), name_column)
     if name_column is None and options.names is None and chosen:
@@ -127,6 +136,8 @@ def rows(options: Recorded, known: Matcher, outcomes: bool) -> Entries:
     if not (chosen := [column for column in chosen if column not in (name_column, index)]):
         raise InputError(f"{table.origin} has no column left for observations.")
     values = table.numbers(chosen, outcomes, f"If the column holds names, set `agent`. {_ABOUT_WORDS}")
+    if names is None and options.names is None and options.columns is None and table.has_margins:
+        wide_headers.refuse_numbered_rows(table, chosen, values, known)
     agents, rounds = np.indices(values.shape).reshape(2, -1)
     return Entries(table, names, agents, values.reshape(-1, 1), agents, rounds)
 

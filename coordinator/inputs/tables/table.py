@@ -43,7 +43,7 @@ class Table:
         self.codes: Mapping[str, float] = {}  # what certain cells stand for, by their text in lower case
         self.comments = ""
         self.may_have_comments = False  # among its rows
-        self.commented_header: list[str] = []  # the cells of the last comment above the rows
+        self.commented_rows: list[list[str]] = []  # the cells of the comments above the rows, the nearest first
         self.top_lines: dict[int, str] = {}
         self.notes: list[str] = []
 
@@ -109,6 +109,8 @@ class Table:
             return numbered
         if named is not None:
             return named
+        if wanted == "index" and self.first_number == 0:  # of a DataFrame
+            return 0
         if isinstance(wanted, int):
             hint = f"Its columns are numbered {max(1, self.first_number)} to {self.first_number + self.width - 1}."
         elif self.names:

@@ -30,6 +30,8 @@ def starts_with_agents(table: Table, known: Matcher, outcomes: bool) -> bool:
         return in_graph and any(re.search(r"[.,]\d*[1-9]", cell) for cell in first)
     if in_graph or (_counts_up(first) and not above):
         return True
+    if above and all(cell.isdigit() for cell in table.row(min(1, len(table) - 1)) if cell):
+        return False
     raise InputError(f"{table.place(0)} could be names or observations. Set observations.header.")
 
 
@@ -73,6 +75,18 @@ def column_of_agents(table: Table, columns: list[int], outcomes: bool) -> int | 
             table.notes.append(f"took the column {table.title(column)} for the agents' names")
             return column
     return column if _has_words(table, slice(column, column + 1), outcomes) else None
+
+
+def refuse_numbered_rows(table: Table, columns: list[int], values: Array, known: Matcher) -> None:
+    """Refuse a first column of the `rows` layout whose whole numbers could as well be names."""
+    first = table.text(columns[0])
+    if len(columns) > 1 and len(table) > 1 and first.is_unique and first.str.isdigit().all():
+        in_graph, stands_out = all(known.find(name) is not None for name in first), (values[:, 1:] % 1 > 0).mean() > 0.5
+        if in_graph + bool(stands_out) + (len(table) >= 4) >= 2:
+            raise InputError(
+                f"{table.origin}: the column {table.title(columns[0])} could be names or observations. Set "
+                f"observations.agent = {columns[0] + table.first_number}, or list the agents in observations.names."
+            )
 
 
 def refuse_counters(table: Table, columns: list[int], values: Array, known: Matcher) -> None:
