@@ -14,7 +14,12 @@ from charset_normalizer import from_bytes
 from beliefwire.coordinator.scenario import limits
 from beliefwire.protocol.errors import InputError, some, suggest
 
-_UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_UNPACKERS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".graphmlz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
 
 
 class File(NamedTuple):

@@ -237,6 +237,10 @@ def test_a_column_of_weights_by_its_number(read):
     assert arcs(network) == {("a", "b"): 0.5, ("b", "c"): 2}
 
 
+def test_pajek_labels_as_igraph_escapes_them(read):
+    assert read("g.net", '*Vertices 2\n1 "the &#34;Oak&#34;"\n2 "R&D"\n*Edges\n1 2\n').names == ['the "Oak"', "R&D"]
+
+
 def test_gml_numbers(read):
     nodes = 'node [ id 0 name "1e5 Inf" size NaN ] node [ id 1 name "graph [" size -Inf ] node [ id 2 size 3E2 ]'
     edges = "edge [ source 0 target 1 weight 2e-07 ] edge [ source 1 target 2 weight 1.5e+3 ]"

@@ -116,6 +116,7 @@ def test_streams_of_different_lengths_go_by_file_order(write):
         ("rows", "agent,r1,r2,Mean\na,1,3,2\nb,2,4,3\nSum,3,7,5\n", ["a", "b"]),
         ("rows", "agent,1,2\na,1,3\nb,2,4\n", ["a", "b"]),
         ("rows", "station,2010,2015\na,1,3\nb,2,4\n", ["a", "b"]),
+        ("rows", "t1,t2,id\n1,3,101\n2,4,102\n", ["101", "102"]),
         ("rows", "station,t1,t2\n101,1,3\n102,2,4\n", ["101", "102"]),
     ],
 )

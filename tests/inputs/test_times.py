@@ -163,6 +163,12 @@ def test_a_first_contact_whose_ends_never_come_again_is_no_header(write):
     assert links_by_round(plan_of(sensors(graph=graph)).network) == {1: ["ab", "ba"], 3: ["cd", "dc"]}
 
 
+def test_dates_with_spaces_do_not_hide_the_commas(write):
+    text = "t,from,to\n" + "".join(f"4 Mar 2031 1{hour}:05:00,ann,bo\n" for hour in (0, 1, 3, 4))
+    graph = {"file": write("g.csv", text), "round": "t", "every": "1h"}
+    assert list(links_by_round(plan_of(sensors(graph=graph)).network)) == [1, 2, 4, 5]
+
+
 def test_a_trace_loses_the_contacts_of_loops_and_of_agents_left_out(write):
     path = write("g.txt", "1 x y\n2 a a\n3 a b\n4 b c\n5 b a\n")
     graph = {"file": path, "round": 1, "component": "largest", "directed": False}

@@ -27,7 +27,7 @@ def is_matrix(table: Table) -> bool:
     width = max(sum(map(bool, row)) for row in top)
     first = next((row for row in range(len(top)) if table.holds_numbers(row).any()), 0)  # past titles and words
     rows, height = [row[:width] for row in top[first:]], len(table) - first
-    if abs(height - width) > 1 or names_its_ends(table):
+    if width < 2 or abs(height - width) > 1 or names_its_ends(table):
         return False
     if height == width - 1 and not table.names and not table.holds_values(first)[0]:
         return width > 2 and bool(table.text(0).is_unique)  # words name the rows
@@ -74,6 +74,8 @@ def from_matrix(table: Table, options: GraphFile) -> RawGraph:
 
     take_header(table, has_header, options.ignore or ())
     table.drop_columns({table.column(name, "graph.ignore") for name in options.ignore or []})
+    if not table.width:
+        raise InputError(f"graph.ignore: {table.origin} has no column left for weights.")
     if table.width > len(table) + 1:
         drop_total_columns(table)
     has_fractions = not table.names and table.text(0).str.fullmatch(r"\d*[.,]\d*[1-9]\d*(e.*)?").any()

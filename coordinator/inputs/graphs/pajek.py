@@ -1,5 +1,6 @@
 """Pajek's networks. networkx's reader merges nodes that share a label, and drops the direction of arcs after edges."""
 
+import html
 import re
 from collections.abc import Iterator
 
@@ -35,7 +36,7 @@ def read_pajek(file: File, options: GraphFile) -> RawGraph:
             limits.within(int(counts[0]), limits.AGENTS, "the number of agents")
             nodes, first_mode = {str(vertex + 1): {} for vertex in range(int(counts[0]))}, int([*counts, "0"][1])
             for number, words in lines:
-                nodes[_vertex(words[0], number, nodes)].update(zip(["label"], words[1:], strict=False))
+                nodes[_vertex(words[0], number, nodes)].update(("label", _unescaped(word)) for word in words[1:2])
         elif section in _LINKS:
             edges += (edge for line in lines for edge in _links(section, line, nodes))
         elif section == "*matrix":
@@ -61,6 +62,10 @@ def _sections(text: str) -> list[tuple[Line, list[Line]]]:
         else:
             raise Malformed(f"line {number} comes before *Vertices")
     return sections
+
+
+def _unescaped(label: str) -> str:
+    return re.sub(r"&#\d+;", lambda reference: html.unescape(reference[0]), label)
 
 
 def _vertex(word: str, number: int, nodes: dict[str, Attributes]) -> str:

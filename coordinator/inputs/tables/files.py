@@ -98,7 +98,10 @@ def _separator(lines: list[str]) -> str:
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t| "))
     separator = (dialect and dialect.delimiter) or "\x1f"
     if separator == " ":  # the spaces may be inside the cells
-        return next((mark for mark in ";\t|" if all(mark in line for line in lines)), " ")
+        commas = all(
+            re.search(r"[^\d\s],|,[^\d\s]", re.sub(r'"[^"]*"', "_", line)) for line in lines
+        )  # not decimal ones
+        return next((mark for mark in ";\t|" if all(mark in line for line in lines)), "," if commas else " ")
     if separator == "," and all(re.fullmatch(r"-?\d+(,\d+)?( +-?\d+(,\d+)?)+", line) for line in lines):
         return " "  # the commas are decimal marks
     return separator

@@ -171,13 +171,11 @@ def _select_rows(table: Table, options: Recorded, name_column: int | None) -> se
             int(name) if name.isdecimal() and table.find(name) is None else name, "observations.where"
         )
         codes, distinct = table.text(column).factorize()
-        spelled, numbers = Matcher(distinct), pd.to_numeric(distinct.to_numpy(object), errors="coerce")
+        folded = np.array([fold(cell) for cell in distinct], object)
+        numbers = pd.to_numeric(folded, errors="coerce")
         keep = np.zeros(len(distinct), dtype=bool)
         for value in wanted:
-            if isinstance(value, str) and value in distinct:  # Then other letter cases are other values.
-                matches = np.arange(len(distinct)) == spelled.find(value)
-            else:
-                matches = (numbers == value) | [fold(cell) == label(value) for cell in distinct]
+            matches = (folded == label(value)) | (False if isinstance(value, str) else numbers == value)
             if not matches.any():
                 hint = suggest(value, distinct[:10_000])
                 raise InputError(f"observations.where: no row of {table.origin} has {name} = {value!r}. {hint}")
