@@ -9,7 +9,7 @@ from beliefwire.coordinator.inputs.tables.cells import are_values
 from beliefwire.coordinator.inputs.tables.table import Table
 from beliefwire.protocol.errors import InputError, some
 
-SAMPLE_ROWS = 200_000
+SAMPLE_ROWS = 50_000
 SAMPLE_COLUMNS = 8
 
 
@@ -57,9 +57,10 @@ def refuse_unrelated_ends(table: Table, ends: list[int]) -> None:
     """The two ends of edges draw on the same names, and no other two columns do so far more."""
     columns = {column: table.text(column).iloc[:SAMPLE_ROWS] for column in range(min(table.width, SAMPLE_COLUMNS))}
     distinct = {column: text.drop_duplicates() for column, text in columns.items()}
+    names = {column: set(text.tolist()) for column, text in distinct.items()}
 
     def overlap(one: int, other: int) -> float:
-        shared = int(distinct[one].isin(distinct[other]).sum())
+        shared = len(names[one] & names[other])
         return shared / (len(distinct[one]) + len(distinct[other]) - shared)
 
     def could_be_ends(one: int, other: int) -> bool:
