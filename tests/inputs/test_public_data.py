@@ -114,3 +114,24 @@ def test_the_share_of_agents_on_their_own_side(public_data, delta, mps, blogs):
     files = {"file": public_data / "mp_edgelist.csv", "nodes": public_data / "mp_vertices.csv"}
     assert share({**files, "where": {"party": parties}}, "party", parties) == (501, mps)
     assert share({"file": public_data / "polblogs.gml"}, "value", ["0", "1"]) == (1222, blogs)
+
+
+@pytest.mark.parametrize(("rounds", "reached"), [(24, 2345), (48, 3438), (None, 5220)])
+def test_evidence_crosses_the_hospital_ward_only_in_time(run, public_data, rounds, reached):
+    """Each person has one reading, in round 1, so a belief's precision counts the people whose reading it holds."""
+    graph = {"file": public_data / "hospital_contacts.csv", "round": "time", "every": 3600}
+    contacts = pd.read_csv(graph["file"])
+    knows = np.eye(75, dtype=bool)
+    for _, met in contacts[contacts["time"] // 3600 < (rounds or 97)].groupby(contacts["time"] // 3600):
+        links = np.eye(75, dtype=bool)
+        links[met["source"], met["target"]] = links[met["target"], met["source"]] = True
+        knows = links @ knows
+    assert knows.sum() == reached
+
+    values = np.arange(75.0) ** 2
+    readings = {"file": pd.DataFrame({"agent": range(75), "value": values})}
+    scenario = {"graph": graph, "model": {"family": "gaussian-mean"}, "observations": readings}
+    agents = run(scenario, "simulated", rule__name="exact", rounds=rounds).summary["agents"]
+    beliefs = pd.DataFrame([agents[str(person)]["belief"] for person in range(75)])
+    assert_allclose(beliefs["sd"] ** -2, knows.sum(axis=1), rtol=1e-6)
+    assert_allclose(beliefs["mean"], knows @ values / knows.sum(axis=1), rtol=1e-6, atol=1e-6)

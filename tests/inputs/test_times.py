@@ -198,3 +198,17 @@ def test_times_that_cannot_line_up_are_refused(write, time, keys, cause):
     graph = {"file": write("g.csv", TRACE), "round": "t", "every": 20}
     with pytest.raises(InputError, match=f"must line up by time.*{cause}"):
         plan_of(scenario(write("d.csv", f"agent,t,value\na,{time},1\n"), graph, **keys))
+
+
+@pytest.mark.parametrize("engine", ["array", "simulated", "processes"])
+def test_a_belief_crosses_a_link_only_in_its_rounds(run, write, engine):
+    """b meets c before it meets a, so what a read in round 1 never reaches c or d."""
+    graph = {"file": write("g.csv", TRACE), "round": "t", "every": 20}
+
+    def estimates(value):
+        data = write("d.csv", f"agent,t,value\na,100,{value}\nb,100,0\nc,100,0\nd,100,0\n")
+        summary = run(scenario(data, graph, every=20), engine).summary
+        assert of_agents(summary, "rounds") == [4] * 4
+        return np.array([summary["agents"][name]["estimate"] for name in "abcd"])
+
+    assert (np.abs(estimates(8) - estimates(0)) > 1e-9).tolist() == [True, True, False, False]
