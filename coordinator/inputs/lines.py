@@ -19,7 +19,8 @@ def without_comments(text: str, options: Reads) -> tuple[str, list[str], int]:
     text = _skipping(text, options.skip or 0)
     mark = _USUAL_COMMENT if options.comment is None else options.comment and f"{re.escape(options.comment)}.*"
     comment = re.compile(rf"^[ \t]*(?:{'|'.join(filter(None, (mark, _NEVER_DATA)))})$", re.MULTILINE)
-    lines = text[:_TOP].split("\n")
+    cut = text.find("\n", _TOP)
+    lines = (text if cut < 0 else text[:cut]).split("\n")
     # Words after a bare # are a comment too where they stand above numbers, since they cannot be such a row.
     has_numbers = options.comment is None and any(map(_NUMBER_CELL.search, lines))
     above, end = [], 0
@@ -31,9 +32,8 @@ def without_comments(text: str, options: Reads) -> tuple[str, list[str], int]:
         end += len(line) + 1
     top, count = re.subn(r".*\S.*", "", text[:end])
     text = top + text[end:] if count else text
-    if any(start in text for start in ([options.comment] if options.comment else "#%")) or comment.search(
-        text, 0, _TOP
-    ):
+    may_have_more = options.comment in text if options.comment else "#" in text or "%" in text
+    if may_have_more or comment.search(text, 0, _TOP):  # The pattern is slow over a long file.
         text, later = comment.subn("", text)
         count += later
     return text, above, count

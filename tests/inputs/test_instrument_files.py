@@ -34,7 +34,7 @@ FILES = {
     "by number under a header": ("where,what\n" + ROWS, {"agent": 1, "value": 2}),
     "by number past an empty column": (",p,1.5\n,q,2.5\n,p,3.5\n", {"agent": 2, "value": 3}),
     "a name that is a number": ("agent,2024\n" + ROWS, {"value": 2024}),
-    "many comments": ("# remark\n" * 300 + "agent,value\n" + ROWS, {}),
+    "many comments": ("# remark, long\n" * 5000 + "agent,value\n" + ROWS, {}),
     "a long preamble": ("Gain: 3; offset: 4\n" * 100 + "agent,value\n" + ROWS, {"skip": 100}),
     "a row under the header": ("agent,value\nname,volts\n" + ROWS, {"skip": [2]}),
     "other comments": ("agent,value\n//q,9\n" + ROWS, {"comment": "//"}),
