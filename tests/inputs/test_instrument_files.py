@@ -65,6 +65,8 @@ def test_keys_say_what_a_file_does_not(write, kind):
 def test_json_lines(write):
     text = "".join(f'{{"agent": "{line[0]}", "value": {line[2:]}}}\n' for line in ROWS.split())
     assert read(write("d.jsonl", text)) == TWO
+    with pytest.raises(InputError, match="line 5 is not one JSON object"):
+        read(write("d.jsonl", text + "\n[1, 2]"))
     with pytest.raises(InputError, match="is JSON"):
         read(write("d.txt", text))
 

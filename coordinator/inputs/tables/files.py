@@ -6,6 +6,7 @@ both silently misread rows of uneven length and decimal commas.
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -45,10 +46,7 @@ def read_table(source: Any, options: Reads, wanted: Sequence[int | str] = ()) ->
             table = _from_frame(file.origin, pd.read_parquet(io.BytesIO(file.data)), options)
     elif file.suffix in JSON_LINES:
         refuse_idle(options, ("comment", "separator"), f"the JSON lines of {file.origin}")
-        with _unreadable(file.origin, "JSON lines"):
-            text = io.StringIO(file.text(options.encoding))
-            frame = pd.read_json(text, lines=True, dtype=False, convert_dates=False, precise_float=True)
-        table = _from_frame(file.origin, frame, options)
+        table = _from_json_lines(file, options)
     elif file.suffix in WORKBOOKS:
         refuse_idle(options, _TEXT_KEYS, f"the workbook {file.origin}")
         table = _from_workbook(file, options, wanted)
@@ -149,6 +147,20 @@ def _from_frame(origin: str, frame: Any, options: Reads) -> Table:
     table.has_margins, table.first_number = False, 1 - levels
     if options.header is not False:
         table.names = [as_text(name).strip() for name in index.names[:levels]] + names
+    return table
+
+
+def _from_json_lines(file: File, options: Reads) -> Table:
+    """pandas' own reader would turn some columns into dates by their names, and long ids into floats."""
+    records = {}
+    for number, line in enumerate(file.text(options.encoding).split("\n"), 1):
+        if line.strip():
+            try:
+                records[number] = {**json.loads(line)}
+            except (TypeError, ValueError, RecursionError):
+                raise InputError(f"{file.origin}, line {number} is not one JSON object.") from None
+    table = _from_frame(file.origin, pd.DataFrame(list(records.values()), dtype=object), options)
+    table.frame.index = list(records)
     return table
 
 
