@@ -58,17 +58,22 @@ def starts_with_rounds(table: Table, known: Matcher, outcomes: bool) -> bool:
 
 
 def column_of_agents(table: Table, columns: list[int], outcomes: bool) -> int | None:
-    """The column of names in the `rows` layout: one with a title such as "id", or else perhaps the first.
+    """The first of the `rows` layout's columns, if it holds names.
 
-    The first one's title may tell, as in "station, t1, t2" above whole numbers that all differ, or else its words do.
+    Its title may tell, as in "station, t1, t2" above whole numbers that all differ, or else its words do.
     """
     column = columns[0]
     if table.names:
         if not table.names[column]:  # pandas' index, which may only number the rows
             may_count = len(columns) > 1 and table.names[columns[1]] and table.text(column).str.isdigit().all()
             return (column_of_agents(table, columns[1:], outcomes) if may_count else None) or column
-        if titled := [other for other in columns if table.names[other].lower() in _NAME_TITLES]:
-            return column if _has_words(table, slice(column, column + 1), outcomes) else titled[0]
+        if table.names[column].lower() in _NAME_TITLES:
+            return column
+        if titled := [table.title(other) for other in columns if table.names[other].lower() in _NAME_TITLES]:
+            raise InputError(
+                f"{table.origin}: the column {titled[0]} may hold names. "
+                "Give the names' column in observations.agent, and any others in observations.ignore."
+            )
         first, *rest = (re.sub(r"\d", "", table.names[other]) for other in columns)
         titled_apart = len(rest) > 1 and len(set(rest)) == 1 and first != rest[0]
         if titled_apart and table.text(column).is_unique and table.text(column).str.isdigit().all():
