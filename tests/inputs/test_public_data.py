@@ -20,13 +20,22 @@ GRAPHS = {
     "congress.edgelist": (475, 13_289, True, {"directed": True}),
     "mp_edgelist.csv": (585, 26_833, True, {"directed": True}),
     "grenoble.k7.gz": (50, 477, True, {"directed": True}),
+    "LesMiserables.gexf": (77, 254, False, {"weights": "file"}),
+    "listcontacts_2009_04_28.txt": (200, 714, False, {"source": 2, "target": 3, "directed": False, "component": "all"}),
+    "hospital_contacts.csv": (75, 1139, False, {"round": "time", "every": 3600}),
     "mote_locs.txt": (54, 91, False, {"radius": 6}),
 }
 WIND = {"layout": "columns", "round": ["Yr", "Mo", "Dy"]}
+SENSORS = ["PT08.S1(CO)", "PT08.S2(NMHC)", "PT08.S3(NOx)", "PT08.S4(NO2)", "PT08.S5(O3)"]
+AIR = {"layout": "columns", "columns": SENSORS, "round": ["Date", "Time"], "every": "1h"}
+POLLS = {"agent": "Pollster", "value": "Support", "round": "End"}
 READINGS = {
     "prussian.csv": (14, 280, 196 / 280, {"agent": "corp", "value": "y", "round": "year"}),
     "EfronMorris.csv": (18, 18, 215 / 18, {"agent": "name", "value": "r"}),
     "intelTemperatureTrain.csv": (50, 7200, 21.59475, {"layout": "rows"}),
+    "AirQualityUCI.csv": (5, 44_955, 1070.73, {**AIR, "missing": [-200]}),
+    "waterservices_peaks.txt": (1, 20, 7216, {"agent": "site_no", "value": "peak_va", "round": "peak_dt"}),
+    "guns-polls.csv": (14, 57, 67.7719, {**POLLS, "repeats": "keep"}),
     "irish_wind.data": (12, 78_857, 10.227884, WIND),
     "suthaharan_multihop.csv": (4, 18_760, None, {"agent": "mote_id", "value": "temperature", "round": "reading"}),
 }
@@ -49,7 +58,17 @@ def test_readings_load_with_their_true_counts(public_data, name):
     streams, count, mean, options = READINGS[name]
     data = beliefwire.inspect(on_data(public_data / name, options))["data"]
     assert (data["streams"], data["observations"]) == (streams, count)
-    assert data["mean"] == pytest.approx(mean or pd.read_csv(public_data / name)["temperature"].mean(), abs=1e-5)
+    assert data["mean"] == pytest.approx(mean or pd.read_csv(public_data / name)["temperature"].mean(), rel=5e-6)
+
+
+def test_what_is_in_doubt_is_asked(public_data):
+    for scenario, key in [
+        (on_data(public_data / "AirQualityUCI.csv", AIR), r"-200 comes 1,830 times.*missing = \[-200\]"),
+        (on_data(public_data / "guns-polls.csv", POLLS), "observations.where.*observations.repeats"),
+        (sensors(graph={"file": public_data / "listcontacts_2009_04_28.txt"}), "source = 2 and target = 3"),
+    ]:
+        with pytest.raises(beliefwire.InputError, match=key):
+            beliefwire.inspect(scenario)
 
 
 def test_repairs_are_reported(public_data):
@@ -95,3 +114,24 @@ def test_the_share_of_agents_on_their_own_side(public_data, delta, mps, blogs):
     files = {"file": public_data / "mp_edgelist.csv", "nodes": public_data / "mp_vertices.csv"}
     assert share({**files, "where": {"party": parties}}, "party", parties) == (501, mps)
     assert share({"file": public_data / "polblogs.gml"}, "value", ["0", "1"]) == (1222, blogs)
+
+
+@pytest.mark.parametrize(("rounds", "reached"), [(24, 2345), (48, 3438), (None, 5220)])
+def test_evidence_crosses_the_hospital_ward_only_in_time(run, public_data, rounds, reached):
+    """Each person has one reading, in round 1, so a belief's precision counts the people whose reading it holds."""
+    graph = {"file": public_data / "hospital_contacts.csv", "round": "time", "every": 3600}
+    contacts = pd.read_csv(graph["file"])
+    knows = np.eye(75, dtype=bool)
+    for _, met in contacts[contacts["time"] // 3600 < (rounds or 97)].groupby(contacts["time"] // 3600):
+        links = np.eye(75, dtype=bool)
+        links[met["source"], met["target"]] = links[met["target"], met["source"]] = True
+        knows = links @ knows
+    assert knows.sum() == reached
+
+    values = np.arange(75.0) ** 2
+    readings = {"file": pd.DataFrame({"agent": range(75), "value": values})}
+    scenario = {"graph": graph, "model": {"family": "gaussian-mean"}, "observations": readings}
+    agents = run(scenario, "simulated", rule__name="exact", rounds=rounds).summary["agents"]
+    beliefs = pd.DataFrame([agents[str(person)]["belief"] for person in range(75)])
+    assert_allclose(beliefs["sd"] ** -2, knows.sum(axis=1), rtol=1e-6)
+    assert_allclose(beliefs["mean"], knows @ values / knows.sum(axis=1), rtol=1e-6, atol=1e-6)
