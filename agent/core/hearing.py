@@ -38,9 +38,9 @@ class Hearing:
 
     def _weigh(self, width: int, frames: list[m.Frame], usage: Usage) -> Heard:
         size = 1 + len(self._speakers)
-        linked, present, in_use = (
+        linked, present = (
             np.array([self._rows[name] for name in names], dtype=np.intp)
-            for names in (usage.linked, [frame.sender for frame in frames], [speaker.name for speaker in usage.heard])
+            for names in (usage.linked, [frame.sender for frame in frames])
         )
         given, paces = np.array([(0.0, 0.0), *((speaker.weight, speaker.pace) for speaker in self._speakers)]).T
         degrees, weights, listeners = np.zeros(size), np.zeros(size), np.zeros(size, dtype=np.intp)
@@ -51,7 +51,5 @@ class Hearing:
         matrix = np.full((1, size), SMALLEST_WEIGHT)
         matrix[0, present], matrix[:, 0] = weights, own_weights(listeners[present], weights, 1)
         heard = Heard(matrix, listeners[present], present, weights)
-        left_out = np.zeros(size, dtype=bool)
-        left_out[linked], left_out[in_use] = True, False
-        heard.messages, heard.silent = np.zeros((size, width), "<f8"), left_out[1:]
+        heard.messages, heard.silent = np.zeros((size, width), "<f8"), np.array(usage.silent, dtype=bool)
         return heard

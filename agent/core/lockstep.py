@@ -87,7 +87,8 @@ class Lockstep(Policy):
         self._blocking = [
             neighbour
             for neighbour in (self._neighbours.all if sender.may_outrun or not self._is_whole else ())
-            if neighbour.link is OFFERED or (neighbour.name in usage.told and not sender.has_room(neighbour))
+            if (neighbour.link is OFFERED and neighbour.cut_end(round_) <= round_)
+            or (neighbour.name in usage.told and not sender.has_room(neighbour))
         ]
         if now_s < self._due_s:
             self.wake_s, self.slack_s = self._due_s, 0.0

@@ -54,12 +54,12 @@ class Neighbour:
     frames: dict[int, m.Frame] = field(default_factory=dict)  # by round, until they are used
 
     def cut_end(self, round_: int) -> int:
-        """The round at which the link's latest planned outage ends, of those that have begun by this round."""
-        ends = [0]
+        """The round from which the link may be used again, after the latest planned outage to begin by this round."""
+        ends = []
         for arc in filter(None, (self.inward, self.outward)):
             passed = bisect_right(arc.cuts, round_)
-            ends += arc.cuts[passed : passed + 1] or [FOREVER] if passed % 2 else arc.cuts[max(0, passed - 1) : passed]
-        return max(ends)
+            ends.append(arc.cuts[passed + passed % 2 - 1] if passed else 0)
+        return min(ends)
 
 
 class Usage(Struct):
@@ -68,6 +68,7 @@ class Usage(Struct):
     heard: list[Neighbour]
     told: list[str]
     linked: list[str]  # the speakers that the graph has in this round, heard or not
+    silent: list[bool]  # for each speaker, whether a fault has cut it off
     degree: int  # the number of listeners that the graph has in this round, told or not
     end: int
 
@@ -85,7 +86,7 @@ class Neighbours:
         }
         self.all = list(self.by_name.values())
         self.payload_bytes = 0  # It is known once the agent has sent a message of its own.
-        self.usage = Usage([], [], [], 0, end=0)
+        self.usage = Usage([], [], [], [], 0, end=0)
         self.is_closing = False  # Links that break then do so only to be settled, which is no news.
         self._keys = np.array([[arc.key if arc else 0 for arc in (n.inward, n.outward)] for n in self.all], np.uint64)
         # An agent with a ledger replaces these. `settle` gives the first round that the link may carry, or None.
@@ -197,7 +198,7 @@ class Neighbours:
     def use(self, round_: int) -> Usage:
         """Work out `usage` for this round."""
         free, uptime = self._spec.timing.free, self._spec.link_uptime
-        heard, told, linked, degree, ends = [], [], [], 0, [FOREVER if uptime == 1 else round_ + 1]
+        heard, told, linked, silent, degree, ends = [], [], [], [], 0, [FOREVER if uptime == 1 else round_ + 1]
         coins = links_on(self._keys, round_, uptime).tolist() if uptime < 1 else [(True, True)] * len(self.all)
 
         def exists(arc: m.Arc) -> bool:
@@ -215,17 +216,19 @@ class Neighbours:
         for neighbour, (inward_on, outward_on) in zip(self.all, coins, strict=True):
             is_agreed = neighbour.link is UP and neighbour.since <= round_
             ends += [neighbour.since] * (neighbour.since > round_)
-            if neighbour.inward and inward_on and exists(neighbour.inward):
-                linked.append(neighbour.name)
-                if not is_cut(neighbour.inward) and (neighbour.link is not SUSPECTED if free else is_agreed):
-                    heard.append(neighbour)
+            if neighbour.inward:
+                works = not is_cut(neighbour.inward) and (neighbour.link is not SUSPECTED if free else is_agreed)
+                silent.append(not works)
+                if inward_on and exists(neighbour.inward):
+                    linked.append(neighbour.name)
+                    heard += [neighbour] * works
             if neighbour.outward and outward_on and exists(neighbour.outward):
                 degree += 1
                 if not is_cut(neighbour.outward) and (free or is_agreed):
                     told.append(neighbour.name)
             for stale in [] if free else [earlier for earlier in neighbour.frames if earlier < round_]:
                 del neighbour.frames[stale]
-        self.usage = Usage(heard, told, linked, degree, min(ends))
+        self.usage = Usage(heard, told, linked, silent, degree, min(ends))
         return self.usage
 
     def checkpoint(self) -> dict[str, Any]:
