@@ -8,7 +8,8 @@ from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs.belief import Belief, Conjugate, Finite
 from beliefwire.agent.beliefs.counts import Bernoulli, Binomial, Multinomial
-from beliefwire.agent.beliefs.custom import SCIPY_PREFIX, Custom, from_scipy
+from beliefwire.agent.beliefs.custom import SCIPY_PREFIX, Custom, FromScipy
+from beliefwire.agent.beliefs.expectation import Expectation
 from beliefwire.agent.beliefs.family import Family, Likelihood
 from beliefwire.agent.beliefs.gaussian import Gaussian, GaussianMean
 from beliefwire.agent.beliefs.rates import Exponential, GaussianPrecision, Poisson
@@ -19,6 +20,7 @@ __all__ = [
     "FAMILIES",
     "Belief",
     "Conjugate",
+    "Expectation",
     "Family",
     "Finite",
     "Likelihood",
@@ -54,7 +56,7 @@ def build_belief(model: Model) -> Belief:
     if len(parts) != count:
         raise InputError(f"`unknown` names {len(parts)} parameters, but each hypothesis or grid point has {count}.")
     if from_library:
-        likelihood = from_scipy(model.family, model.known, points, parts)
+        likelihood: Custom = FromScipy(model.family, model.known, points, parts)
     else:
         sampler = plugins.find(model.options["draw"], "likelihoods", {}) if "draw" in model.options else None
         likelihood = Custom(model.known, points, parts, function, sampler)

@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices, Mask, likeliest, normalise
+from beliefwire.agent.beliefs.expectation import Expectation
 from beliefwire.agent.beliefs.family import Family, Likelihood
+from beliefwire.agent.beliefs.origins import REACH, gaps
 
 CREDIBILITY = 0.95
 
@@ -67,7 +69,10 @@ class Conjugate(Belief):
         return self.likelihood.moments(x)
 
     def covers(self, x: Array, theta: Array) -> Array:
-        return (np.abs(self.likelihood.cdf(x, theta) - 0.5) <= CREDIBILITY / 2).mean(axis=-1)
+        """The interval has equal tails, but reaches to an edge of the range at which the belief peaks."""
+        off_centre, (low, high) = self.likelihood.cdf(x, theta) - 0.5, self.likelihood.peaks_at_edges(x)
+        inside = np.abs(off_centre) <= CREDIBILITY / 2
+        return (inside | (low & (off_centre < 0)) | (high & (off_centre > 0))).mean(axis=-1)
 
 
 class Finite(Belief):
@@ -77,6 +82,9 @@ class Finite(Belief):
         self.likelihood, self.points, self.is_grid, self.size = likelihood, points, is_grid, len(points)
         self._basis: Array | None = None
         self.may_rule_out = True
+        # Moments about one centre would lose the distance between close hypotheses that lie far from it.
+        axes = [] if is_grid else [np.unique(axis) for axis in points.T]
+        self._has_far_clusters = any(np.ptp(axis) > REACH * gaps(axis).min() for axis in axes)
         if isinstance(likelihood, Family):
             basis = likelihood.basis(points).T
             self._impossible: Mask = np.isneginf(basis)
@@ -111,6 +119,10 @@ class Finite(Belief):
     def read(self, x: Array) -> tuple[Array, Array]:
         probabilities = self.probabilities(x)
         best = self.points[x.argmax(axis=-1)]
+        if self._has_far_clusters:
+            offsets, weights = self.points - best[..., None, :], probabilities[..., None]
+            mean = (weights * offsets).sum(axis=-2)
+            return best + 0 * mean, np.sqrt((weights * (offsets - mean[..., None, :]) ** 2).sum(axis=-2))
         centre = np.median(self.points, axis=0)
         mean = probabilities @ (self.points - centre)
         sd = np.sqrt(np.maximum(probabilities @ (self.points - centre) ** 2 - mean**2, 0.0))
@@ -118,6 +130,27 @@ class Finite(Belief):
 
     def estimate(self, x: Array) -> Array:
         return super().estimate(x) if self.is_grid else self.points[x.argmax(axis=-1)]
+
+    def expected_evidence(self, truths: Array) -> Expectation:
+        """What one observation adds to x on average, for each agent's truth."""
+        return self.likelihood.expectation(truths).map(self.lift)
+
+    def best_fit(self, evidence: Expectation) -> Array:
+        """Each row's point of least divergence. It is NaN for a tie, or where a sample cannot settle it.
+
+        On a grid, a point that only its neighbours contend with is settled as well as the grid can tell.
+        """
+        best, rivals = self.points[evidence.mean.argmax(axis=-1)], evidence.contenders()
+        far = np.zeros_like(rivals)
+        for axis, own in zip(self.points.T, best.T, strict=True):
+            cell = np.diff(np.unique(axis)).max(initial=0.0) if self.is_grid else 0.0
+            far |= np.abs(axis - own[:, None]) > 1.5 * cell
+        return np.where((rivals & far).any(axis=-1, keepdims=True), np.nan, best)
+
+    def index_of(self, theta: Array) -> Indices:
+        """Which point each row of theta is, or -1 if it is none of them."""
+        nearest = self.nearest(np.nan_to_num(theta))
+        return np.where((self.points[nearest] == theta).all(axis=-1), nearest, -1)
 
     def nearest(self, theta: Array) -> Indices:
         distinct, which = np.unique(theta.reshape(-1, theta.shape[-1]), axis=0, return_inverse=True)

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, Mask, all_parts, columns
+from beliefwire.agent.arrays import ROUNDING, Array, Mask, all_parts, columns
 from beliefwire.agent.beliefs.family import Constant, Family, Hints, is_count, log, positive, require
 from beliefwire.protocol.errors import InputError
 
@@ -100,6 +100,11 @@ class Multinomial(Family):
 
         alpha = self._parameter(x + 1)
         return betainc(alpha, (x + 1).sum(axis=-1, keepdims=True) - alpha, theta.clip(0, 1))
+
+    def peaks_at_edges(self, x: Array) -> tuple[Mask, Mask]:
+        seen = x > ROUNDING
+        others = seen.sum(axis=-1, keepdims=True) > seen
+        return (others & ~seen)[..., : len(self.parts)], (seen & ~others)[..., : len(self.parts)]
 
 
 class Binomial(Multinomial):

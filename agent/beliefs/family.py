@@ -11,8 +11,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Mask, all_parts, weighted_logs
+from beliefwire.agent.beliefs.expectation import Expectation
 
 LARGEST_VALUE = 1e100  # its square, summed over any run, still fits a float64
+LEAST_EVIDENCE = 1e-290  # Evidence that has thinned out further than this has lost its digits to underflow.
 
 
 class Constant(NamedTuple):
@@ -32,6 +34,8 @@ class Hints(NamedTuple):
     prior: dict[str, Array]
     hypotheses: list[list[float]] | None
     grid: list[list[float]] | None
+    known: dict[str, Any]
+    levels: Array  # each mean that some agent's readings have, and their standard deviation there, or NaN
 
 
 class Likelihood(ABC):
@@ -54,8 +58,21 @@ class Likelihood(ABC):
     def expected(self, theta: Array) -> Array:
         """The mean of `statistics` when theta is true."""
 
+    def expectation(self, theta: Array) -> Expectation:
+        """The same, with how well it is known."""
+        return Expectation(self.expected(theta)[None])
+
+    @abstractmethod
+    def ratio_covariance(self, theta: Array, points: Array, reference: int) -> Array:
+        """The covariance matrix of the log-likelihood ratios of one point to every point, when theta is true."""
+
     @abstractmethod
     def draw(self, rng: "np.random.Generator", theta: Array) -> Array: ...
+
+    @property
+    def can_draw(self) -> bool:
+        """Without draws there are no expectations either."""
+        return True
 
     def supports(self, y: Array) -> Mask:
         return all_parts(np.abs(y) < LARGEST_VALUE)
@@ -122,6 +139,16 @@ class Family(Likelihood):
     def cdf(self, x: Array, theta: Array) -> Array:
         """The belief's marginal distribution function for each part of theta."""
 
+    def peaks_at_edges(self, x: Array) -> tuple[Mask, Mask]:
+        """For each part of theta, whether the belief peaks at the lowest value that it can take, and at the highest."""
+        return np.zeros((), dtype=bool), np.zeros((), dtype=bool)
+
+    def ratio_covariance(self, theta: Array, points: Array, reference: int) -> Array:
+        # An outcome that would make a ratio infinite never comes, or else the ratio's mean is infinite too.
+        basis = np.nan_to_num(self.basis(points), neginf=0.0)
+        contrasts = basis[reference] - basis
+        return contrasts @ self.covariance(theta) @ contrasts.T
+
     def divergence(self, truth: Array, theta: Array) -> Array:
         """KL(truth || theta) for one observation."""
         expected = self.expected(truth)
@@ -144,4 +171,4 @@ def log(values: Array) -> Array:
 
 def positive(values: Array) -> Array:
     """The values, with NaN for those that are not above zero."""
-    return np.where(values > 0, values, np.nan)
+    return np.where(values > LEAST_EVIDENCE, values, np.nan)

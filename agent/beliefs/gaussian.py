@@ -1,15 +1,13 @@
-"""A Gaussian's unknown mean, with a known or an unknown precision.
+"""A Gaussian's unknown mean, with a known or an unknown precision. Means are measured from `origins`."""
 
-Means are measured from one `origin` for the whole network. Without it, readings of 1e9 +- 1 would lose their
-variance to cancellation.
-"""
-
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from beliefwire.agent.arrays import ROUNDING, Array, Mask, columns
 from beliefwire.agent.beliefs.family import Constant, Family, Hints, log, positive, require
+from beliefwire.agent.beliefs.origins import Origins, choose_origins, gaps, join
 from beliefwire.agent.beliefs.rates import ratio_of_means
 from beliefwire.protocol.errors import InputError
 
@@ -22,31 +20,37 @@ class GaussianMean(Family):
     }
     flat: ClassVar = {"mean": 0.0, "sd": np.inf}
     parts = ("mean",)
-    size = 2
 
-    def __init__(self, known: dict[str, Any], origin: float = 0.0) -> None:
+    def __init__(self, known: dict[str, Any], origin: float | Sequence[float] = 0.0) -> None:
         super().__init__(known)
-        self.origin = origin
+        self.origins = Origins(origin)
+        self.size = 2 * self.origins.count
         self.precision = self.known["sd"] ** -2
 
     @classmethod
     def shared_options(cls, hints: Hints) -> dict[str, Any]:
-        if hints.hypotheses:
-            return {"origin": float(np.median([point[0] for point in hints.hypotheses]))}
-        return {"origin": float(np.median(hints.grid[0][:2]))} if hints.grid else {}
+        sd = np.min(hints.known["sd"])
+        if hints.hypotheses or hints.grid:
+            return {"origin": _origins_of_points(hints, sd)}
+        means = hints.levels[:, 0] if len(hints.levels) else hints.prior.get("mean", np.zeros((1, 1)))[:, 0]
+        # This belief has no sum of squares, so it can be measured from further away if the means are spread out.
+        origin = choose_origins(0.0, means, np.clip(np.ptp(means), sd, 1e3 * sd))
+        return {"origin": origin} if origin else {}
 
     def statistics(self, y: Array) -> Array:
-        return columns((y[..., 0] - self.origin) * self.precision, self.precision)
+        offset, nearest = self.origins.measure(y[..., 0])
+        return self.origins.place(columns(offset * self.precision, self.precision), nearest)
 
     def basis(self, theta: Array) -> Array:
-        mean = theta[..., 0] - self.origin
-        return columns(mean, -(mean**2) / 2)
+        mean = theta[..., :1] - self.origins.values
+        return join(columns(mean, -(mean**2) / 2))
 
     def expected(self, theta: Array) -> Array:
         return self.statistics(theta)
 
     def covariance(self, theta: Array) -> Array:
-        return np.broadcast_to(self.precision, theta.shape[:-1])[..., None, None] * np.diag([1.0, 0.0])
+        block = np.broadcast_to(self.precision, theta.shape[:-1])[..., None, None] * np.diag([1.0, 0.0])
+        return self.origins.place_covariance(block, self.origins.measure(theta[..., 0])[1])
 
     def divergence(self, truth: Array, theta: Array) -> Array:
         return self.precision * (truth - theta)[..., 0] ** 2 / 2
@@ -61,21 +65,23 @@ class GaussianMean(Family):
         return y
 
     def mode(self, x: Array) -> Array:
-        return self.origin + x[..., :1] / positive(x[..., 1:])
+        origin, x = self.origins.gather(x, mean=0)
+        return (origin + x[..., 0] / positive(x[..., 1]))[..., None]
 
     def natural(self, keys: dict[str, Array]) -> Array:
         require(keys["sd"] > 1e-100, "sd must be above 0")
-        return columns((keys["mean"] - self.origin) / keys["sd"] ** 2, keys["sd"] ** -2)
+        mean, nearest = self.origins.measure(keys["mean"])
+        return self.origins.place(columns(mean / keys["sd"] ** 2, keys["sd"] ** -2), nearest)
 
     def is_proper(self, x: Array) -> Mask:
-        return x[..., 1] >= 0
+        return x[..., 1::2].sum(axis=-1) >= 0
 
     def keys(self, x: Array) -> dict[str, Array]:
         mean, sd = self.moments(x)
         return {"mean": mean[..., 0], "sd": sd[..., 0]}
 
     def moments(self, x: Array) -> tuple[Array, Array]:
-        return self.mode(x), positive(x[..., 1:]) ** -0.5
+        return self.mode(x), positive(self.origins.gather(x, mean=0)[1][..., 1:]) ** -0.5
 
     def cdf(self, x: Array, theta: Array) -> Array:
         from scipy.special import ndtr
@@ -90,42 +96,45 @@ class Gaussian(Family):
     parameter_range = "[mean, precision], with the precision above 0"
     flat: ClassVar = {"mean": 0.0, "count": 0.0, "shape": 0.5, "rate": 0.0}
     parts = ("mean", "precision")
-    size = 4
 
-    def __init__(self, known: dict[str, Any], origin: float = 0.0) -> None:
+    def __init__(self, known: dict[str, Any], origin: float | Sequence[float] = 0.0) -> None:
         super().__init__(known)
-        self.origin = origin
+        self.origins = Origins(origin)
+        self.size = 4 * self.origins.count
 
     @classmethod
     def shared_options(cls, hints: Hints) -> dict[str, Any]:
         sample, prior = hints.sample, hints.prior
         if hints.hypotheses or hints.grid:
-            return GaussianMean.shared_options(hints)
+            precisions = np.abs([point[-1] for point in hints.hypotheses or [[1.0]]])
+            return {"origin": _origins_of_points(hints, (precisions + 1e-300) ** -0.5)}
         if "mean" in prior and (sample is None or prior.get("count", np.zeros(1)).max() >= 1e-6):
-            return {"origin": float(np.median(prior["mean"]))}
-        if sample is None:
+            usual = float(np.median(prior["mean"]))
+        elif sample is None:
             raise InputError("model.prior.mean: with observations on the hosts, give a rough value to measure from.")
-        return {"origin": _round_number_near(sample)}
+        else:
+            usual = _round_number_near(sample)
+        return {"origin": choose_origins(usual, *hints.levels.T)}
 
     def statistics(self, y: Array) -> Array:
-        offset = y[..., 0] - self.origin
-        return columns(0.5, 1.0, offset, offset**2)
+        offset, nearest = self.origins.measure(y[..., 0])
+        return self.origins.place(columns(0.5, 1.0, offset, offset**2), nearest)
 
     def basis(self, theta: Array) -> Array:
-        mean, precision = theta[..., 0] - self.origin, theta[..., 1]
-        return columns(log(precision), -precision * mean**2 / 2, precision * mean, -precision / 2)
+        mean, precision = theta[..., :1] - self.origins.values, theta[..., 1:]
+        return join(columns(log(precision), -precision * mean**2 / 2, precision * mean, -precision / 2))
 
     def expected(self, theta: Array) -> Array:
-        mean = theta[..., 0] - self.origin
-        return columns(0.5, 1.0, mean, mean**2 + 1 / theta[..., 1])
+        mean, nearest = self.origins.measure(theta[..., 0])
+        return self.origins.place(columns(0.5, 1.0, mean, mean**2 + 1 / theta[..., 1]), nearest)
 
     def covariance(self, theta: Array) -> Array:
-        mean, variance = theta[..., 0] - self.origin, 1 / theta[..., 1]
+        (mean, nearest), variance = self.origins.measure(theta[..., 0]), 1 / theta[..., 1]
         covariance = np.zeros((*mean.shape, 4, 4))
         covariance[..., 2, 2] = variance
         covariance[..., 2, 3] = covariance[..., 3, 2] = 2 * mean * variance
         covariance[..., 3, 3] = 4 * mean**2 * variance + 2 * variance**2
-        return covariance
+        return self.origins.place_covariance(covariance, nearest)
 
     def affinity(self, theta: Array, other: Array) -> Array:
         first, second, apart = theta[..., 1], other[..., 1], (theta - other)[..., 0]
@@ -139,22 +148,25 @@ class Gaussian(Family):
 
     def mode(self, x: Array) -> Array:
         keys = self.keys(x)
-        return columns(keys["mean"], x[..., 0] / positive(keys["rate"]))
+        return columns(keys["mean"], x[..., ::4].sum(axis=-1) / positive(keys["rate"]))
 
     def natural(self, keys: dict[str, Array]) -> Array:
-        mean, count, shape, rate = keys["mean"] - self.origin, keys["count"], keys["shape"], keys["rate"]
+        mean, nearest = self.origins.measure(keys["mean"])
+        count, shape, rate = keys["count"], keys["shape"], keys["rate"]
         require((shape > 0) & (rate >= 0) & (count >= 0), "shape must be above 0, and rate and count at least 0")
-        return columns(shape - 0.5, count, count * mean, 2 * rate + count * mean**2)
+        return self.origins.place(columns(shape - 0.5, count, count * mean, 2 * rate + count * mean**2), nearest)
 
     def is_proper(self, x: Array) -> Mask:
-        shape, count, total, squares = np.moveaxis(x, -1, 0)
+        shape, count, total, squares = np.moveaxis(self.origins.gather(x, mean=2)[1], -1, 0)
         return (shape > -0.5) & (count >= 0) & (squares >= 0) & (total**2 <= count * squares * (1 + ROUNDING))
 
     def keys(self, x: Array) -> dict[str, Array]:
+        origin, x = self.origins.gather(x, mean=2)
         mean = x[..., 2] / positive(x[..., 1])
         spread = x[..., 3] - np.nan_to_num(mean) * x[..., 2]
-        rate = np.where(spread > 1e-14 * x[..., 3], spread / 2, 0.0)  # one reading has no spread, only rounding
-        return {"mean": self.origin + mean, "count": x[..., 1], "shape": x[..., 0] + 0.5, "rate": rate}
+        # Rounding grows with the number of readings. A spread that it could explain, as that of one reading, is none.
+        rate = np.where(spread > 1e-14 * x[..., 1].clip(1, 1e5) * x[..., 3], spread / 2, 0.0)
+        return {"mean": origin + mean, "count": x[..., 1], "shape": x[..., 0] + 0.5, "rate": rate}
 
     def _proper_keys(self, x: Array) -> tuple[Array, ...]:
         keys = self.keys(x)
@@ -171,6 +183,14 @@ class Gaussian(Family):
         mean, count, shape, rate = self._proper_keys(x)
         standardised = (theta[..., 0] - mean) / np.sqrt(rate / (shape * count))
         return columns(stdtr(2 * shape, standardised), gammainc(shape, rate * theta[..., 1]))
+
+
+def _origins_of_points(hints: Hints, sd: Array) -> float | list[float]:
+    """Only hypotheses that are close to one another need an origin near them. A grid's points are evenly spread."""
+    if hints.grid:
+        return float(np.median(hints.grid[0][:2]))
+    means = np.array([point[0] for point in hints.hypotheses or []])
+    return choose_origins(float(np.median(means)), means, np.maximum(gaps(means), sd))
 
 
 def _round_number_near(sample: Array) -> float:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, Mask, columns
+from beliefwire.agent.arrays import ROUNDING, Array, Mask, columns
 from beliefwire.agent.beliefs.family import Constant, Family, is_count, log, positive, require
 
 
@@ -79,6 +79,9 @@ class Poisson(GammaFamily):
 
     def admits(self, theta: Array) -> Mask:
         return (theta[..., 0] >= 0) & (theta[..., 0] <= 1e18)
+
+    def peaks_at_edges(self, x: Array) -> tuple[Mask, Mask]:
+        return x[..., :1] <= ROUNDING, np.zeros((), dtype=bool)
 
 
 class Exponential(GammaFamily):

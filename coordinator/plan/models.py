@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, normalise
+from beliefwire.agent.arrays import Array, columns, normalise
 from beliefwire.agent.beliefs import (
     FAMILIES,
     Belief,
@@ -16,11 +16,13 @@ from beliefwire.agent.beliefs import (
     model_of,
     parameter_points,
 )
-from beliefwire.agent.beliefs.family import LARGEST_VALUE, Constant, Hints
+from beliefwire.agent.beliefs.family import LARGEST_VALUE, Constant, Hints, positive
 from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.inputs.values import per_agent, single, spread
+from beliefwire.coordinator.plan.memory import check_beliefs_fit
 from beliefwire.coordinator.scenario import limits, schema
 from beliefwire.coordinator.scenario.fields import lower
+from beliefwire.coordinator.scenario.observations import Observations
 from beliefwire.coordinator.scenario.seed import Seed
 from beliefwire.protocol.errors import InputError, suggest
 from beliefwire.protocol.messages import Model
@@ -32,8 +34,13 @@ def family_name(options: schema.Model) -> str:
     return lower(options.family) if lower(options.family) in FAMILIES else options.family
 
 
-def resolve_model(options: schema.Model, network: Network, seed: Seed, sample: Array | None) -> tuple[Model, Belief]:
-    """`sample` is some of the data or of the truths: it shows a multinomial's categories and a Gaussian's scale."""
+def resolve_model(
+    options: schema.Model, network: Network, seed: Seed, sample: Array | None, levels: Array
+) -> tuple[Model, Belief]:
+    """`sample` is some of the data or of the truths: it shows a multinomial's categories and a Gaussian's scale.
+
+    `levels` has a row for each mean that an agent's readings take, with their standard deviation.
+    """
     family = family_name(options)
     if options.hypotheses is not None and options.grid is not None:
         raise InputError("model: give `hypotheses` or `grid`, not both.")
@@ -49,12 +56,16 @@ def resolve_model(options: schema.Model, network: Network, seed: Seed, sample: A
         if any(axis.low >= axis.high for axis in options.grid):
             raise InputError("model.grid: `low` must be below `high`.")
         grid = [[axis.low, axis.high, float(axis.points)] for axis in options.grid]
+    size = len(hypotheses) if hypotheses else prod(int(axis[2]) for axis in grid) if grid else None
+    check_beliefs_fit(network.size, size or (1 if sample is None else sample.shape[1]))
+    known = _constants(options, family, network, seed)
     shared = {key: value for key in ("unknown", "draw") if (value := getattr(options, key))}
     if family in FAMILIES:
         if shared:
             raise InputError(f"model.{next(iter(shared))} has no meaning for the family {family!r}.")
-        shared = FAMILIES[family].shared_options(Hints(sample, _prior_keys(options, network, seed), hypotheses, grid))
-    model = Model(family, _constants(options, family, network, seed), shared, hypotheses, grid)
+        hints = Hints(sample, _prior_keys(options, network, seed), hypotheses, grid, known, levels)
+        shared = FAMILIES[family].shared_options(hints)
+    model = Model(family, known, shared, hypotheses, grid)
     key = "model.hypotheses" if hypotheses else "model.grid"
     if family in FAMILIES and (listed := parameter_points(model)) is not None:
         check_parameters(listed, FAMILIES[family](model.known, **shared), key)
@@ -65,6 +76,17 @@ def resolve_model(options: schema.Model, network: Network, seed: Seed, sample: A
     if isinstance(belief, Finite):
         check_parameters(belief.points, belief.likelihood, key)
     return model, belief
+
+
+def levels_of_truths(options: Observations, network: Network, seed: Seed) -> Array:
+    """Where Gaussian readings would lie under each truth of the run. Without a precision, their spread is NaN."""
+    settings = {f"observations.changes.{number}.truth": change.truth for number, change in enumerate(options.changes)}
+    levels = [np.empty((0, 2))]
+    for key, setting in {"observations.truth": options.truth, **settings}.items():
+        if setting is not None:
+            rows = spread(setting, key, network.names, network.attributes, seed)
+            levels.append(columns(rows[:, 0], positive(rows[:, 1]) ** -0.5 if rows.shape[1] > 1 else np.nan))
+    return np.vstack(levels)
 
 
 def check_parameters(values: Array, likelihood: Likelihood, key: str) -> Array:

@@ -67,12 +67,14 @@ def _totals(network: Network, expected: Array, shares: Array) -> Array:
 
 
 def own_best(plan: Plan, truth: Array) -> Array:
-    """The hypothesis that best fits each agent's own truth."""
+    """The hypothesis that is each agent's truth, or else the one that diverges least from it.
+
+    It is NaN where several tie, where a sample cannot settle it, and where the likelihood has no `draw` to ask.
+    """
     belief = plan.belief
     assert isinstance(belief, Finite)
-    if len(truth) == 1 and (belief.points == truth).all(axis=1).any():
-        return truth
-    truth = np.broadcast_to(truth, (plan.network.size, truth.shape[1]))
-    if not isinstance(belief.likelihood, Family):
-        return belief.points[belief.nearest(truth)]
-    return belief.points[belief.lift(belief.likelihood.expected(truth)).argmax(axis=1)]
+    listed = (belief.index_of(truth) >= 0)[:, None]
+    if listed.all() or not belief.likelihood.can_draw:
+        return np.where(listed, truth, np.nan)
+    evidence = belief.expected_evidence(np.broadcast_to(truth, (plan.network.size, truth.shape[1])))
+    return np.where(listed, truth, belief.best_fit(evidence))
