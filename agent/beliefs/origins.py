@@ -56,7 +56,7 @@ def join(blocks: Array) -> Array:
     return blocks.reshape(*blocks.shape[:-2], blocks.shape[-2] * blocks.shape[-1])
 
 
-def choose_origins(usual: float, levels: Array, spreads: Array) -> float | list[float]:
+def choose_origins(usual: float, levels: Array, spreads: Array | float) -> float | list[float]:
     """The usual origin if every level is within reach of it, or else as few others as bring them all within reach."""
     levels, spreads = np.broadcast_arrays(levels, spreads)
     known = (spreads > 0) & np.isfinite(spreads) & np.isfinite(levels)

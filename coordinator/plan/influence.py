@@ -7,7 +7,9 @@ import numpy as np
 from beliefwire.agent.arrays import Array, Indices, Mask
 from beliefwire.coordinator.inputs.network import Network, adjacency
 
-DIRECT_SOLVE_AGENTS = 5000  # The factors of a larger random graph would fill the memory.
+# The factors of a large random graph would fill the memory, but it mixes fast. So powers are tried first on a large
+# graph, and one that they do not settle is solved directly.
+DIRECT_SOLVE_AGENTS = 5000
 POWER_STEPS = 2000
 
 
@@ -49,7 +51,6 @@ class Limit:
     def of(self, values: Array) -> Array:
         """The limit of finite values with a row for each agent. It has a single row if it is common to all."""
         from scipy import sparse
-        from scipy.sparse.linalg import splu
 
         if self.is_common:
             return (self.shares @ values)[None]
@@ -57,7 +58,7 @@ class Limit:
         if (led := ~self._leading).any():
             rows = self._matrix[led]
             among, pull = rows[:, led], rows[:, self._leading] @ limits[self._leading]
-            limits[led] = splu(sparse.csc_array(sparse.eye_array(among.shape[0]) - among)).solve(pull)
+            limits[led] = _followers(among, pull)
         return limits
 
 
@@ -80,18 +81,29 @@ def mean_weights(network: Network, uptime: float) -> Array:
     return means
 
 
+def _followers(among: Any, pull: Array) -> Array:
+    """The x with x = among x + pull."""
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
+
+    limits, unspent = pull, np.ones(len(pull))
+    for _ in range(POWER_STEPS * (len(pull) > DIRECT_SOLVE_AGENTS)):
+        limits, unspent = among @ limits + pull, among @ unspent
+        if unspent.max() < 1e-14:
+            return limits
+    return splu(sparse.csc_array(sparse.eye_array(len(pull)) - among)).solve(pull)
+
+
 def perron(matrix: Any) -> Array:
     """The u with u A = u. If there are several, the one that an even start leads to."""
     from scipy import sparse
     from scipy.sparse.linalg import spsolve
 
     size = matrix.shape[0]
-    shares = np.full(size, 1 / size)
-    if size <= DIRECT_SOLVE_AGENTS:
-        shares = np.atleast_1d(spsolve(sparse.csc_array(sparse.eye_array(size) - (1 - 1e-12) * matrix.T), shares))
-    else:
-        for _ in range(POWER_STEPS):
-            shares, before = (shares + shares @ matrix) / 2, shares
-            if np.abs(shares - before).sum() < 1e-12:
-                break
+    shares = even = np.full(size, 1 / size)
+    for _ in range(POWER_STEPS * (size > DIRECT_SOLVE_AGENTS)):
+        shares, before = (shares + shares @ matrix) / 2, shares
+        if np.abs(shares - before).sum() < 1e-12:
+            return shares / shares.sum()
+    shares = np.atleast_1d(spsolve(sparse.csc_array(sparse.eye_array(size) - (1 - 1e-12) * matrix.T), even))
     return shares / shares.sum()

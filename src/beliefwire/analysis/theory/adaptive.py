@@ -1,57 +1,137 @@
-"""The adaptive rule's steady state, as the log-ratio of the first two hypotheses."""
+"""The adaptive rule's steady state on fixed links. psi is a belief before fusion, and mu after it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq
-from scipy.sparse.linalg import bicgstab
+from scipy.sparse.linalg import bicgstab, spsolve
 
-from beliefwire.agent.arrays import Array
-from beliefwire.agent.beliefs import Family, Finite
-from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.agent.arrays import ROUNDING, Array, Indices
+from beliefwire.agent.beliefs import Expectation, Finite
+from beliefwire.agent.beliefs.expectation import STANDARD_ERRORS
+from beliefwire.agent.beliefs.gaussian import GaussianMean
+from beliefwire.analysis.theory.orthant import chance_of_any_not_positive
+from beliefwire.analysis.theory.rates import by_agent
+from beliefwire.coordinator.plan.building import Plan
+from beliefwire.coordinator.plan.optimum import own_best
+from beliefwire.coordinator.plan.reach import passed_on, with_ruled_out
 
 DENSE_AGENTS = 1500
+MOST_COVARIANCES = 5_000_000  # agents times pairs of hypotheses
+MOST_ORTHANT_PARTS = 20_000  # the same, where each agent's error probability is an integral
 _DELTAS = np.concatenate([1 - np.geomspace(1e-4, 0.5, 8), np.geomspace(0.4, 1e-4, 16)])  # from near 1 to near 0
 
 
-def steady_state(plan: Plan, truths: Array, drifts: Array) -> dict[str, Any]:
-    """`drifts` has the mean of each agent's log-likelihood ratio. psi is the belief before fusion, and mu after."""
-    belief, matrix, delta = plan.belief, plan.network.matrix(), plan.rule_options["delta"]
-    assert isinstance(belief, Finite)
-    psi = mean_before_fusion(matrix, drifts, delta)
-    per_agent = {"mean_psi": psi, "mean_mu": matrix @ psi}
-    if isinstance(belief.likelihood, Family) and len(drifts) <= DENSE_AGENTS:
-        contrast = np.subtract(*belief.likelihood.basis(belief.points[:2]))
-        contrast[np.isinf(contrast)] = 0.0  # of an outcome that never comes, or else the drift would be infinite
-        spreads = contrast @ belief.likelihood.covariance(truths) @ contrast
-        per_agent["variance_psi"], per_agent["variance_mu"] = variances(matrix.toarray(), spreads, delta)
-    state: dict[str, Any] = {"share_on_own_side": float(np.mean(np.sign(per_agent["mean_mu"]) == np.sign(drifts)))}
-    if (labels := plan.communities) is not None:
-        state["communities"] = {
-            str(name): {key: float(values[labels == name].mean()) for key, values in per_agent.items()}
-            for name in np.unique(labels)[:200]
-        }
-    if len(drifts) <= 10 * DENSE_AGENTS:
-        state["agents"] = {
-            name: {key: v[i] for key, v in per_agent.items()} for i, name in enumerate(plan.network.names)
-        }
-    return state
+class SteadyState:
+    """An agent's own side is the hypothesis that best fits its own truth. It has none if several fit equally well."""
 
+    def __init__(self, plan: Plan, belief: Finite, evidence: Expectation) -> None:
+        assert plan.truth
+        self._plan, self._belief, self._matrix = plan, belief, plan.network.matrix()
+        self._delta, truth, size = plan.rule_options["delta"], plan.truth.at(plan.rounds), plan.network.size
+        self._truths = np.broadcast_to(truth, (size, truth.shape[1]))
+        self._sides: Indices = np.broadcast_to(belief.index_of(own_best(plan, truth)), size)
+        self._rivals = (np.arange(belief.size) != self._sides[:, None]) & (self._sides >= 0)[:, None]
+        highest = np.nan_to_num(evidence.mean.max(axis=1, keepdims=True), neginf=0.0)
+        self._evidence = evidence.map(lambda batch: batch - highest)
 
-def delta0(plan: Plan, drifts: Array) -> dict[str, float | None]:
-    return {
-        "delta0_matrix": threshold(plan.network.matrix(), drifts) if len(drifts) <= DENSE_AGENTS else None,
-        "delta0_block_model": _block_model_threshold(plan, drifts),
-    }
+    def describe(self) -> dict[str, Any]:
+        """The means and variances of psi and mu are those of the log-ratio of the first two hypotheses."""
+        plan, sided = self._plan, self._sides >= 0
+        psi = self._evidence.map(partial(self._mean_psi, self._delta))
+        mu = psi.map(self._matrix.dot)
+        margins, errors = mu.lead(self._sides)
+        first = np.zeros(len(sided), dtype=np.intp)
+        table = {"mean_psi": psi.lead(first)[0][:, 1], "mean_mu": mu.lead(first)[0][:, 1]}
+        on_own_side = (~self._rivals | (margins > STANDARD_ERRORS * errors)).all(axis=1)
+        state: dict[str, Any] = {"share_on_own_side": float(on_own_side[sided].mean()) if sided.any() else None}
+        if not sided.all():
+            state["agents_without_a_side"] = int((~sided).sum())
+        if errors.any():
+            table["standard_error_mu"] = mu.lead(first)[1][:, 1]
+            may_be = (~self._rivals | (margins + STANDARD_ERRORS * errors > 0)).all(axis=1)
+            state["agents_unsettled"] = int((may_be & ~on_own_side).sum())
+        # In free time a neighbour's belief is of an earlier tick, which keeps the means and changes the variances.
+        if not plan.free and len(sided) <= DENSE_AGENTS and len(sided) * self._belief.size**2 <= MOST_COVARIANCES:
+            spreads = self._belief.likelihood.ratio_covariance(self._truths, self._belief.points, 0)[:, 1, 1]
+            table["variance_psi"], table["variance_mu"] = variances(self._matrix.toarray(), spreads, self._delta)
+            for key, chances in self._error_probabilities(margins, errors, table["variance_mu"]).items():
+                table[key], state[key] = chances, float(chances[sided].mean())
+                state["error_probability_is_exact"] = isinstance(self._belief.likelihood, GaussianMean)
+        if plan.communities is not None and np.isfinite(table["mean_mu"]).all():
+            state["communities"] = {
+                str(name): {key: float(values[plan.communities == name].mean()) for key, values in table.items()}
+                for name in np.unique(plan.communities)[:200]
+            }
+        if len(sided) <= 10 * DENSE_AGENTS:
+            state["agents"] = by_agent(plan, table)
+        return state
+
+    def thresholds(self) -> dict[str, float | None]:
+        drifts = self._evidence.lead(np.zeros(len(self._sides), dtype=np.intp))[0][:, 1]
+        applies = self._belief.size == 2 and self._plan.network.scheme == "uniform" and np.isfinite(drifts).all()
+        found = {"delta0_block_model": _block_model_threshold(self._plan, drifts) if applies else None}
+        return found | ({"delta0_matrix": self._threshold()} if len(drifts) <= DENSE_AGENTS else {})
+
+    def _mean_psi(self, delta: float, evidence: Array) -> Array:
+        return with_ruled_out(self._plan.network, partial(mean_before_fusion, self._matrix, delta=delta), evidence)
+
+    def _error_probabilities(self, margins: Array, errors: Array, variance_mu: Array) -> dict[str, Array]:
+        """The chance that an agent's own side is not its one likeliest hypothesis, if the log-ratios are Gaussian."""
+        (agents, count), sides = margins.shape, np.unique(self._sides[self._sides >= 0])
+        work = len(sides) * count * (count - 1) / 2 * agents**3
+        if not len(sides) or (count > 2 and (work > DENSE_AGENTS**3 or agents * count**2 > MOST_ORTHANT_PARTS)):
+            return {}
+        chances = np.full((1 + errors.any(), agents), np.nan)
+        for side in sides:
+            rivals = np.arange(count) != side
+            covariances = variance_mu[:, None, None] if count == 2 else self._covariances(side)
+            for agent in np.flatnonzero(self._sides == side):
+                for row, means in zip(chances, (margins[agent], margins[agent] - errors[agent]), strict=False):
+                    row[agent] = chance_of_any_not_positive(means[rivals], covariances[agent])
+        found = {"error_probability": chances[0]}
+        return found | ({"error_probability_standard_error": chances[1] - chances[0]} if errors.any() else {})
+
+    def _covariances(self, side: int) -> Array:
+        """For each agent, the covariance in mu of the log-ratios of one side to its rivals."""
+        own = self._belief.likelihood.ratio_covariance(self._truths, self._belief.points, side)
+        own, matrix = np.delete(np.delete(own, side, axis=1), side, axis=2), self._matrix.toarray()
+        steady = np.empty_like(own)
+        for row, column in zip(*np.triu_indices(own.shape[1]), strict=True):
+            steady[:, row, column] = steady[:, column, row] = variances(matrix, own[:, row, column], self._delta)[1]
+        return steady
+
+    def _threshold(self) -> float | None:
+        """The delta above which every agent's expected belief takes its own side, or None if there is none."""
+        evidence = self._evidence.mean
+
+        def worst_margin(delta: float) -> float:
+            margins = Expectation((self._matrix @ self._mean_psi(delta, evidence))[None]).lead(self._sides)[0]
+            return float(np.clip(margins[self._rivals].min(initial=1), -1e100, 1) + ROUNDING)
+
+        # A margin that is only small far from the agents that have it is no tie. One that nobody feeds is.
+        for side in np.unique(self._sides[self._sides >= 0]):
+            fed = passed_on(self._plan.network, self._evidence.may_beat(np.full(len(evidence), side)).astype(float))
+            if ((fed == 0) & self._rivals)[self._sides == side].any():
+                return None
+        for index, delta in enumerate(_DELTAS):
+            if worst_margin(delta) <= 0:
+                return float(brentq(worst_margin, delta, _DELTAS[index - 1], xtol=1e-6)) if index else None
+        return 0.0
 
 
 def mean_before_fusion(matrix: Any, drifts: Array, delta: float) -> Array:
-    """delta (I - (1 - delta) A)^-1 d."""
+    """delta (I - (1 - delta) A)^-1 d, for each column d."""
     system = sparse.eye_array(len(drifts)) - (1 - delta) * matrix
     if len(drifts) <= DENSE_AGENTS:
         return np.linalg.solve(system.toarray(), delta * drifts)
-    return bicgstab(system, delta * drifts, rtol=1e-10, maxiter=2000)[0]
+    means = delta * drifts
+    for column in means.T:
+        solution, failed = bicgstab(system, column, rtol=1e-10, maxiter=2000)
+        column[:] = spsolve(sparse.csc_array(system), column) if failed else solution
+    return means
 
 
 def variances(matrix: Array, spreads: Array, delta: float) -> tuple[Array, Array]:
@@ -62,22 +142,8 @@ def variances(matrix: Array, spreads: Array, delta: float) -> tuple[Array, Array
     return np.diag(covariance), ((matrix @ covariance) * matrix).sum(axis=1)
 
 
-def threshold(matrix: Any, drifts: Array) -> float | None:
-    """The delta above which every agent's expected belief takes its own side, or None if there is none."""
-
-    def worst_margin(delta: float) -> float:
-        return float(
-            (np.sign(drifts) * (matrix @ mean_before_fusion(matrix, drifts, delta)))[drifts != 0].min(initial=1)
-        )
-
-    for index, delta in enumerate(_DELTAS):
-        if worst_margin(delta) <= 0:
-            return float(brentq(worst_margin, delta, _DELTAS[index - 1], xtol=1e-6)) if index else None
-    return 0.0
-
-
 def _block_model_threshold(plan: Plan, drifts: Array) -> float | None:
-    """The same for the average graph of two blocks that lean opposite ways."""
+    """delta0 for the average graph of two blocks that lean opposite ways, under uniform weights."""
     if not plan.block_model or len(plan.block_model[0]) != 2 or len(drifts) != sum(plan.block_model[0]):
         return None
     (n0, n1), ((p0, q0), (q1, p1)) = plan.block_model

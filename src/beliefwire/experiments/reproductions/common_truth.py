@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from beliefwire.analysis.plots.style import BLUE, finish, new_figure, save
 from beliefwire.experiments.reproductions.communities import over_deltas, predicted_agents, steady
@@ -27,7 +25,7 @@ def conclude(sweep: Sweep, folder: Path) -> pd.DataFrame:
     rows = []
     for setting in sweep.settings:
         delta, agents = setting.labels["rule.delta"], predicted_agents(setting.scenario, GRAPHS)
-        predicted = ndtr(-agents["mean_mu"] / np.sqrt(agents["variance_mu"])).mean()
+        predicted = agents["error_probability"].mean()
         rows.append({"delta": delta, "error probability": 1 - right[delta], "predicted": predicted})
     table = pd.DataFrame(rows)
     figure, ax = new_figure()

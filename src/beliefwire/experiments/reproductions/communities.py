@@ -37,8 +37,8 @@ def predicted_agents(scenario: Scenario, graphs: int) -> pd.DataFrame:
     for replicate in range(scenario.replicate, scenario.replicate + min(scenario.replicates, graphs)):
         plan = make_plan(scenario, replicate)
         agents = pd.DataFrame.from_dict(predict(plan, thresholds=False)["adaptive"]["agents"], orient="index")
-        tables.append(agents.assign(community=plan.communities))
-    return pd.concat(tables).reindex(columns=["community", "mean_mu", "variance_mu"])
+        tables.append(agents.assign(community=community_labels(plan)))
+    return pd.concat(tables).reindex(columns=["community", "mean_mu", "variance_mu", "error_probability"])
 
 
 def steady(table: pd.DataFrame) -> pd.DataFrame:
