@@ -8,9 +8,10 @@ from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs.belief import Belief, Conjugate, Finite
 from beliefwire.agent.beliefs.counts import Bernoulli, Binomial, Multinomial
-from beliefwire.agent.beliefs.custom import SCIPY_PREFIX, Custom, FromScipy
+from beliefwire.agent.beliefs.custom import Custom
 from beliefwire.agent.beliefs.expectation import Expectation
 from beliefwire.agent.beliefs.family import Family, Likelihood
+from beliefwire.agent.beliefs.from_scipy import SCIPY_PREFIX, FromScipy
 from beliefwire.agent.beliefs.gaussian import Gaussian, GaussianMean
 from beliefwire.agent.beliefs.rates import Exponential, GaussianPrecision, Poisson
 from beliefwire.protocol.errors import InputError

@@ -4,6 +4,7 @@ import resource
 
 import psutil
 
+from beliefwire.agent.beliefs.outcomes import SAMPLE_BATCHES
 from beliefwire.protocol.errors import InputError
 
 MIB = 1 << 20
@@ -18,8 +19,8 @@ def available_bytes() -> int:
     return max(0, min(available, limit - psutil.Process().memory_info().vms))
 
 
-def check_beliefs_fit(agents: int, size: int) -> None:
-    needed = 8 * PLANNING_COPIES * agents * size
+def check_beliefs_fit(agents: int, size: int, is_sampled: bool) -> None:
+    needed = 8 * (PLANNING_COPIES + SAMPLE_BATCHES * is_sampled) * agents * size
     if needed > 64 * MIB and needed > (available := available_bytes()):
         raise InputError(
             f"model: {agents:,} agents with beliefs of {size:,} numbers need at least {needed // MIB:,} MiB of memory, "

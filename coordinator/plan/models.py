@@ -57,7 +57,7 @@ def resolve_model(
             raise InputError("model.grid: `low` must be below `high`.")
         grid = [[axis.low, axis.high, float(axis.points)] for axis in options.grid]
     size = len(hypotheses) if hypotheses else prod(int(axis[2]) for axis in grid) if grid else None
-    check_beliefs_fit(network.size, size or (1 if sample is None else sample.shape[1]))
+    check_beliefs_fit(network.size, size or (1 if sample is None else sample.shape[1]), bool(options.draw))
     known = _constants(options, family, network, seed)
     shared = {key: value for key in ("unknown", "draw") if (value := getattr(options, key))}
     if family in FAMILIES:

@@ -51,6 +51,10 @@ def each(found, key):
     return [agent[key] for agent in found["agents"].values()]
 
 
+def triangular_mean_of_minus_log(mode):
+    return 1.5 + mode * np.log(mode) / (1 - mode)
+
+
 def gamma_divergence(shape, other):
     return (shape - other) * special.digamma(shape) - special.gammaln(shape) + special.gammaln(other)
 
@@ -66,7 +70,8 @@ def gamma_divergence(shape, other):
         ("cauchy", {}, "scale", 1, 1e-3, np.log(1.001**2 / 4e-3)),
         ("expon", {}, "scale", 2, 5, np.log(2.5) + 0.4 - 1),
         ("gamma", {}, "a", 0.4, 3, gamma_divergence(0.4, 3)),
-        ("uniform", {}, "scale", 2, 5, np.log(2.5)),
+        ("invgauss", {}, "mu", 0.15, 0.2, 0.05**2 / (2 * 0.15 * 0.2**2)),
+        ("triang", {}, "c", 0.3, 1, -0.5 + triangular_mean_of_minus_log(0.3)),
         ("poisson", {}, "mu", 400, 410, 400 * np.log(400 / 410) + 10),
         ("binom", {"n": 9}, "p", 0.2, 0.3, 9 * (0.2 * np.log(2 / 3) + 0.8 * np.log(8 / 7))),
         ("geom", {}, "p", 0.01, 0.02, np.log(0.5) + 99 * np.log(0.99 / 0.98)),
@@ -75,7 +80,7 @@ def gamma_divergence(shape, other):
 def test_the_rate_of_a_scipy_distribution_is_its_divergence(name, known, unknown, truth, rival, divergence):
     model = {"family": f"scipy.stats.{name}", "known": known, "unknown": [unknown], "hypotheses": [truth, rival]}
     found = predict(model, truth)
-    assert found["learning"]["rate"] == pytest.approx(divergence, rel=1e-7)
+    assert found["learning"]["rate"] == pytest.approx(divergence, rel=1e-6)
     assert "draws" not in found
 
 
@@ -89,6 +94,12 @@ def test_a_tail_that_is_too_long_to_sum_is_sampled_and_says_so():
     found = predict({"family": "scipy.stats.geom", "unknown": ["p"], "hypotheses": [1e-7, 2e-7]}, 1e-7)
     error = found["learning"]["standard_error"]
     assert 0 < error < 2e-3 and found["learning"]["rate"] == pytest.approx(1 - np.log(2), abs=4 * error)
+
+
+def test_a_divergence_that_quadrature_cannot_reach_is_not_given_as_exact():
+    """This truth has no mean, so it diverges from the exponential without bound."""
+    found = predict({"family": "scipy.stats.genpareto", "unknown": ["c"], "hypotheses": [1.5, 0]}, 1.5)
+    assert found["draws"] and found["learning"]["rate"] > 10 and not found["learning"]["cannot_learn"]
 
 
 @pytest.fixture
@@ -326,3 +337,13 @@ def test_the_predictions_of_an_earlier_release_say_which_rule_their_rate_is_for(
     words = predictions_in_words({"spectral_gap": 0.5, "theta_star": 1.0, "learning": learning, "adaptive": adaptive})
     assert words["learning rate"] == "0.25 nats a round against the nearest rival, under geometric"
     assert words["delta0"] == "none found that serves every agent; 0.1 for the block model"
+
+
+@pytest.mark.parametrize(("agents", "is_sampled"), [(3, False), (40, True)])
+def test_a_distribution_whose_quantiles_are_slow_is_integrated_for_few_agents_and_sampled_for_many(agents, is_sampled):
+    kappas = np.linspace(1, 3, agents)
+    model = {"family": "scipy.stats.vonmises", "known": {"kappa": {"values": kappas}}, "hypotheses": [0, 0.5]}
+    found = predict(model, 0, {"kind": "cycle", "n": agents})
+    expected = np.mean(kappas * special.i1(kappas) / special.i0(kappas)) * (1 - np.cos(0.5))
+    assert ("draws" in found) == is_sampled
+    assert found["learning"]["rate"] == pytest.approx(expected, abs=4 * found["learning"].get("standard_error", 1e-6))

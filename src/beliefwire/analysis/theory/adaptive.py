@@ -20,7 +20,8 @@ from beliefwire.coordinator.plan.reach import passed_on, with_ruled_out
 
 DENSE_AGENTS = 1500
 MOST_COVARIANCES = 5_000_000  # agents times pairs of hypotheses
-MOST_ORTHANT_PARTS = 20_000  # the same, where each agent's error probability is an integral
+MOST_ORTHANT_PARTS = 10_000  # the same, where each agent's error probability is an integral
+MOST_PRODUCTS = 1e9  # agents cubed, times the covariances that are worked out
 _DELTAS = np.concatenate([1 - np.geomspace(1e-4, 0.5, 8), np.geomspace(0.4, 1e-4, 16)])  # from near 1 to near 0
 
 
@@ -82,7 +83,7 @@ class SteadyState:
         """The chance that an agent's own side is not its one likeliest hypothesis, if the log-ratios are Gaussian."""
         (agents, count), sides = margins.shape, np.unique(self._sides[self._sides >= 0])
         work = len(sides) * count * (count - 1) / 2 * agents**3
-        if not len(sides) or (count > 2 and (work > DENSE_AGENTS**3 or agents * count**2 > MOST_ORTHANT_PARTS)):
+        if not len(sides) or (count > 2 and (work > MOST_PRODUCTS or agents * count**2 > MOST_ORTHANT_PARTS)):
             return {}
         chances = np.full((1 + errors.any(), agents), np.nan)
         for side in sides:

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.special import ndtr
-from scipy.stats import multivariate_normal
 
 from beliefwire.agent.arrays import Array
 
@@ -19,6 +18,8 @@ def chance_of_any_not_positive(mean: Array, covariance: Array) -> float:
     total = float(ndtr(-scores[order[0]]))
     order = order[ndtr(-scores[order]) > ACCURACY * total / len(order)]
     for count in range(2, len(order) + 1 if total < 1 else 0):
+        from scipy.stats import multivariate_normal  # Most runs never need this slow import.
+
         parts, signs = order[:count], np.append(-np.ones(count - 1), 1.0)
         correlation = covariance[np.ix_(parts, parts)] * np.outer(signs / sd[parts], signs / sd[parts])
         # Parts are often exact multiples of one another, and a trace of noise in each keeps the matrix regular.
