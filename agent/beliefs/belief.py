@@ -149,8 +149,10 @@ class Finite(Belief):
 
     def index_of(self, theta: Array) -> Indices:
         """Which point each row of theta is, or -1 if it is none of them."""
-        nearest = self.nearest(np.nan_to_num(theta))
-        return np.where((self.points[nearest] == theta).all(axis=-1), nearest, -1)
+        kinds = np.unique(np.vstack([self.points, theta]), axis=0, return_inverse=True)[1].ravel()
+        indices = np.full(len(kinds), -1)
+        indices[kinds[: self.size]] = np.arange(self.size)
+        return indices[kinds[self.size :]]
 
     def nearest(self, theta: Array) -> Indices:
         distinct, which = np.unique(theta.reshape(-1, theta.shape[-1]), axis=0, return_inverse=True)

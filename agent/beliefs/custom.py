@@ -18,7 +18,7 @@ from beliefwire.protocol.errors import InputError
 
 SAMPLED_VALUES = 1 << 24  # of the log-likelihood, over all agents and points, for one expectation
 FEWEST_DRAWS, MOST_DRAWS = 1 << 9, 1 << 21
-KEPT_EXPECTATIONS = 8
+KEPT_EXPECTATIONS, KEPT_VALUES = 32, 1 << 22
 
 # Each replicate builds its likelihood anew, and most ask for the same expectations.
 _kept: dict[Any, Expectation] = {}
@@ -38,7 +38,6 @@ class Custom(Likelihood):
         super().__init__(known)
         self.parts, self.size, self.sampler = tuple(parts), len(points), sampler
         self._points, self._log_likelihood = points, log_likelihood
-        self._identity: Any = log_likelihood, sampler
 
     @property
     def can_draw(self) -> bool:
@@ -94,13 +93,17 @@ class Custom(Likelihood):
     def _expectation_of_kinds(self, theta: Array) -> tuple[Expectation, Indices]:
         distinct, truths, kinds = self._distinct(theta)
         arrays = self._points, truths, *distinct.known.values()
-        key = self._identity, self.parts, tuple(self.known), *(array.tobytes() for array in arrays)
-        if key not in _kept:
-            if len(_kept) == KEPT_EXPECTATIONS:
-                del _kept[next(iter(_kept))]
-            with np.errstate(all="ignore"), catch_warnings(action="ignore"):  # The far tails upset some of scipy.
+        with np.errstate(all="ignore"), catch_warnings(action="ignore"):  # The far tails upset some of scipy.
+            key = distinct._fingerprint(truths), self.parts, tuple(self.known), *(array.tobytes() for array in arrays)
+            if key not in _kept:
+                if sum(found.batches.size for found in _kept.values()) > KEPT_VALUES or len(_kept) > KEPT_EXPECTATIONS:
+                    _kept.clear()
                 _kept[key] = distinct._expectation(truths)
         return _kept[key], kinds
+
+    def _fingerprint(self, truths: Array) -> bytes:
+        """What the functions make of a small sample. Their names would not show a change in their global variables."""
+        return self._integrate(self._sample(truths, share=32), len(truths)).mean.tobytes()
 
     def _expectation(self, truths: Array) -> Expectation:
         return self._integrate(self._outcomes(truths), len(truths))
@@ -133,9 +136,9 @@ class Custom(Likelihood):
     def _draws(self, truths: Array, rng: "np.random.Generator", count: int) -> Array:
         return self.draw(rng, np.broadcast_to(truths, (count, *truths.shape)))[..., 0]
 
-    def _sample(self, truths: Array) -> Outcomes:
+    def _sample(self, truths: Array, share: int = 1) -> Outcomes:
         draw = partial(self._draws, truths, np.random.default_rng(0))
-        return sampled(draw, self._affordable_draws(truths), len(truths))
+        return sampled(draw, self._affordable_draws(truths) // share, len(truths))
 
     def _outcomes(self, truths: Array) -> Outcomes:
         return self._sample(truths)

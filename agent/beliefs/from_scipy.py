@@ -39,7 +39,10 @@ class FromScipy(Custom):
         if unset := [shape for shape in shapes if shape not in (*unknown, *known)]:
             raise InputError(f"{name} needs {', '.join(unset)}: put each in model.known or model.unknown.")
         super().__init__(known, points, unknown, self._log_density, self._draw)
-        self._identity = name
+        self._name = name
+
+    def _fingerprint(self, truths: Array) -> bytes:
+        return self._name.encode()
 
     def _arguments(self, theta: Array, constants: dict[str, Array]) -> dict[str, Array]:
         return dict(zip(self.parts, [theta] if len(self.parts) == 1 else theta, strict=True)) | constants
@@ -80,7 +83,7 @@ class FromScipy(Custom):
     def _outcomes(self, truths: Array, panels: int = PANELS) -> Outcomes:
         distribution = self._distribution(**self._arguments(by_part(truths), self.known))
         if np.isnan(distribution.support()).any():
-            raise InputError(f"observations.truth: it is outside the range of {self._identity}'s parameters.")
+            raise InputError(f"observations.truth: it is outside the range of {self._name}'s parameters.")
         if self._is_discrete:
             centres = np.median(self._draws(truths, np.random.default_rng(0), 9), axis=0)
             most = min(MOST_DRAWS, SAMPLED_VALUES // len(truths), 16 * self._affordable_draws(truths))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from beliefwire.agent.arrays import ROUNDING, Array, Mask, columns
-from beliefwire.agent.beliefs.family import Constant, Family, Hints, log, positive, require
+from beliefwire.agent.beliefs.family import LARGEST_VALUE, Constant, Family, Hints, log, positive, require
 from beliefwire.agent.beliefs.origins import Origins, choose_origins, gaps, join
 from beliefwire.agent.beliefs.rates import ratio_of_means
 from beliefwire.protocol.errors import InputError
@@ -33,8 +33,9 @@ class GaussianMean(Family):
         if hints.hypotheses or hints.grid:
             return {"origin": _origins_of_points(hints, sd)}
         means = hints.levels[:, 0] if len(hints.levels) else hints.prior.get("mean", np.zeros((1, 1)))[:, 0]
-        # This belief has no sum of squares, so it can be measured from further away if the means are spread out.
-        origin = choose_origins(0.0, means, np.clip(np.ptp(means), sd, 1e3 * sd))
+        # This belief has no sum of squares, so it can be measured from further away if the data is spread out.
+        spread = np.nanmax([np.ptp(means.clip(-LARGEST_VALUE, LARGEST_VALUE)), *hints.levels[:, 1]])
+        origin = choose_origins(0.0, means, np.clip(spread, sd, 1e3 * sd))
         return {"origin": origin} if origin else {}
 
     def statistics(self, y: Array) -> Array:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
+from beliefwire.agent.beliefs.family import LARGEST_VALUE
 
 REACH = 1e4  # in units of the spread: a sum of squares from this far away keeps half of its digits
 MOST_ORIGINS = 64
@@ -59,7 +60,7 @@ def join(blocks: Array) -> Array:
 def choose_origins(usual: float, levels: Array, spreads: Array | float) -> float | list[float]:
     """The usual origin if every level is within reach of it, or else as few others as bring them all within reach."""
     levels, spreads = np.broadcast_arrays(levels, spreads)
-    known = (spreads > 0) & np.isfinite(spreads) & np.isfinite(levels)
+    known = (spreads > 0) & np.isfinite(spreads) & (np.abs(levels) < LARGEST_VALUE)
     levels, spreads = levels[known], spreads[known]
     if (np.abs(levels - usual) <= REACH * spreads).all():
         return usual

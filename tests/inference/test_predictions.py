@@ -347,3 +347,17 @@ def test_a_distribution_whose_quantiles_are_slow_is_integrated_for_few_agents_an
     expected = np.mean(kappas * special.i1(kappas) / special.i0(kappas)) * (1 - np.cos(0.5))
     assert ("draws" in found) == is_sampled
     assert found["learning"]["rate"] == pytest.approx(expected, abs=4 * found["learning"].get("standard_error", 1e-6))
+
+
+def test_an_expectation_is_not_kept_past_a_change_in_what_the_users_functions_do():
+    noise = {"sd": 1.0}
+
+    def log_likelihood(y, theta):
+        return -((y - theta) ** 2) / 2 / noise["sd"] ** 2
+
+    def draw(rng, theta):
+        return rng.normal(theta, noise["sd"])
+
+    for noise["sd"] in (1.0, 2.0):
+        found = predict({"family": log_likelihood, "draw": draw, "hypotheses": [0, 1]}, 0)["learning"]
+        assert found["rate"] == pytest.approx(0.5 / noise["sd"] ** 2, abs=4 * found["standard_error"])
