@@ -10,8 +10,8 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
 from beliefwire.agent.beliefs import Family, Finite
-from beliefwire.coordinator.plan.building import Plan
 from beliefwire.coordinator.plan.optimum import own_best
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.reach import TooCostly, passed_on
 
 MOST_VALUES = 5_000_000  # agents times points, over all the truths that are tried

@@ -7,8 +7,8 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import Expectation, Family, Finite
-from beliefwire.coordinator.plan.building import Plan
 from beliefwire.coordinator.plan.influence import Limit
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.reach import total_reaching, with_ruled_out
 
 Gathering = Callable[[Array], Array]  # from each agent's own evidence in a round, to what its belief gains in one

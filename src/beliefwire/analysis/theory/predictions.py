@@ -14,8 +14,8 @@ from beliefwire.analysis.theory.adaptive import DENSE_AGENTS, SteadyState
 from beliefwire.analysis.theory.concentration import concentration_bound
 from beliefwire.analysis.theory.limits import best_points, gathering, pooling
 from beliefwire.analysis.theory.rates import LISTED_AGENTS, learning
-from beliefwire.coordinator.plan.building import Plan
 from beliefwire.coordinator.plan.influence import Limit
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.reach import TooCostly
 from beliefwire.coordinator.plan.robustness import weak_agents
 

@@ -8,8 +8,8 @@ from beliefwire.agent.arrays import Array, Indices
 from beliefwire.agent.beliefs import Expectation, Finite
 from beliefwire.agent.beliefs.expectation import STANDARD_ERRORS
 from beliefwire.analysis.theory.limits import gathering, pooling
-from beliefwire.coordinator.plan.building import Plan
 from beliefwire.coordinator.plan.influence import Limit
+from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.robustness import least_rates
 
 LISTED_AGENTS = 10_000

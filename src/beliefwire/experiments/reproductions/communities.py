@@ -37,7 +37,7 @@ def predicted_agents(scenario: Scenario, graphs: int) -> pd.DataFrame:
     for replicate in range(scenario.replicate, scenario.replicate + min(scenario.replicates, graphs)):
         plan = make_plan(scenario, replicate)
         agents = pd.DataFrame.from_dict(predict(plan, thresholds=False)["adaptive"]["agents"], orient="index")
-        tables.append(agents.assign(community=community_labels(plan)))
+        tables.append(agents.assign(community=plan.communities))
     return pd.concat(tables).reindex(columns=["community", "mean_mu", "variance_mu", "error_probability"])
 
 
