@@ -10,6 +10,8 @@ from beliefwire.agent.rules.rule import Rule
 
 # An agent with less mass gives nothing away, or else one that hears nobody would grow ever surer of its own data.
 LEAST_MASS = 1e-6
+# Without evidence a belief is forgotten down to this size only, since underflow would move its estimate.
+FADED = 1e-200
 
 
 class Geometric(Rule):
@@ -42,6 +44,9 @@ class Adaptive(Rule):
     def send(self, belief: Array, evidence: Array) -> Array:
         if not self.holding:
             self.psi = (1 - self.delta) * belief + self.delta * evidence
+            if np.abs(belief[:, 0]).min() < FADED:
+                faded = (np.abs(belief).max(axis=1) < FADED) & ~evidence.any(axis=1)
+                self.psi[faded] = belief[faded]
         return self.psi
 
     def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:

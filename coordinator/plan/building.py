@@ -14,7 +14,13 @@ from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.inputs.values import as_text, chosen, per_agent, spread
 from beliefwire.coordinator.plan.cuts import planned_cuts
 from beliefwire.coordinator.plan.faults import FaultResolver
-from beliefwire.coordinator.plan.models import check_parameters, family_name, resolve_model, resolve_prior
+from beliefwire.coordinator.plan.models import (
+    check_parameters,
+    family_name,
+    levels_of_truths,
+    resolve_model,
+    resolve_prior,
+)
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.rules import check_pairing, resolve_rule, stakes_for
 from beliefwire.coordinator.plan.schedule import plan_recording
@@ -54,8 +60,9 @@ def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, 
     first_truth = None
     if options.truth is not None:
         first_truth = spread(options.truth, "observations.truth", network.names, network.attributes, seed)
+    levels = levels_of_truths(options, network, seed) if supplier.levels is None else supplier.levels
     model, belief = resolve_model(
-        scenario.model, network, seed, first_truth if supplier.sample is None else supplier.sample
+        scenario.model, network, seed, first_truth if supplier.sample is None else supplier.sample, levels
     )
     prior = resolve_prior(scenario.model, belief, network, seed)
     rule_name, rule_options = resolve_rule(scenario.rule, network.size * (belief.size + 1), options.on_hosts)

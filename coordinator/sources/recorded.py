@@ -64,6 +64,7 @@ class RecordedSupplier(Supplier):
         self._first: list[dict[str, Any]] = []
         self.names = readings.names or [str(index) for index in range(readings.streams)]
         self.rounds, self.sample = readings.length, readings.values[:10_000]
+        self.levels = _levels(readings)
 
     def line_up(self, network: Network) -> Network:
         readings, contacts, trace = self._readings, network.contacts, network.timeline
@@ -131,6 +132,15 @@ class RecordedSupplier(Supplier):
 
 
 SUPPLIER = RecordedSupplier
+
+
+def _levels(readings: Readings) -> Array:
+    agents, values, levels = readings.agents, readings.values[:, 0], np.zeros(readings.streams)
+    levels[agents] = values
+    counts = np.bincount(agents, minlength=len(levels))
+    with np.errstate(all="ignore"):  # Values that the family refuses are reported later, with their place.
+        spreads = np.sqrt(np.bincount(agents, (values - levels[agents]) ** 2, len(levels)) / counts)
+    return np.column_stack([levels, spreads])[counts > 0]
 
 
 def _owners(

@@ -99,6 +99,7 @@ class Supplier(ABC):
     names: list[str] | None = None  # of the agents that it has data for, which a generated graph may take
     rounds: int | None = None  # that its data lasts
     sample: Array | None = None  # some of its data, which shows the width and the scale
+    levels: Array | None = None  # one reading of each stream, and the RMS distance of the others from it
 
     def __init__(self, options: Any, family: str, known_names: Sequence[str]) -> None:
         self.options = options
