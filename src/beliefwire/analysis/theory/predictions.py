@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from scipy.sparse.linalg import ArpackError, eigs
 
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array, weighted_logs
-from beliefwire.agent.beliefs import Expectation, Family, Finite
+from beliefwire.agent.beliefs import Family, Finite
 from beliefwire.analysis.theory.adaptive import DENSE_AGENTS, SteadyState
 from beliefwire.analysis.theory.concentration import concentration_bound
-from beliefwire.analysis.theory.limits import best_points, gathering, pooling
+from beliefwire.analysis.theory.gathering import Gathering, gathering, has_one_clock, pooling
 from beliefwire.analysis.theory.rates import LISTED_AGENTS, learning
+from beliefwire.coordinator.plan.fit import best_fit, is_own_fit
 from beliefwire.coordinator.plan.influence import Limit
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.reach import TooCostly
@@ -42,8 +44,7 @@ def predict(plan: Plan, thresholds: bool = True) -> dict[str, Any]:
 def _predictions(plan: Plan, thresholds: bool) -> Iterator[dict[str, Any]]:
     network, belief, family = plan.network, plan.belief, plan.belief.likelihood
     limit = Limit(network, plan.uptime, plan.rule.weighs_equally)
-    fixed_links = plan.uptime == 1 and network.contacts is None
-    yield {"spectral_gap": spectral_gap(plan), "gap_sets_the_pace": fixed_links and _averages(plan)}
+    yield {"spectral_gap": spectral_gap(plan), "gap_sets_the_pace": _averages(plan)}
     weighs = plan.rule_name not in ("alone", "minimum") and network.contacts is None
     if weighs and limit.is_common and network.size <= LISTED_AGENTS:
         yield {"perron_weights": dict(zip(network.names, limit.shares.tolist(), strict=True))}
@@ -53,34 +54,28 @@ def _predictions(plan: Plan, thresholds: bool) -> Iterator[dict[str, Any]]:
         return
     truth = plan.truth.at(plan.rounds)
     truths, frequency = np.broadcast_to(truth, (network.size, truth.shape[1])), _frequency(plan)
-    has_hypotheses = isinstance(belief, Finite) and not belief.is_grid and belief.size > 1
-    affordable = MOST_VALUES if isinstance(family, Family) else MOST_INTEGRATED_VALUES * family.can_draw
-    if isinstance(belief, Finite) and not isinstance(family, Family):
-        if (truth == truth[0]).all() and (belief.is_grid or belief.index_of(truth[:1])[0] >= 0):
-            yield {"theta_star": _squeezed(best_points(plan, truth, Expectation(np.empty(0)))[0])}
-            affordable *= has_hypotheses
-        if network.size * belief.size > affordable:
-            return
-    statistics = family.expectation(truths)
-    statistics = statistics.map(lambda batch: np.where(frequency[:, None] > 0, batch, 0.0) * frequency[:, None])
-    if statistics.draws:
-        yield {"draws": statistics.draws}
-    yield _limits(plan, limit, truths, frequency, statistics)
-    if isinstance(belief, Finite) and has_hypotheses and network.size * belief.size <= affordable:
-        evidence = statistics.map(lambda batch: np.where(np.isneginf(plan.prior), -np.inf, belief.lift(batch)))
+    most = MOST_VALUES if isinstance(family, Family) else MOST_INTEGRATED_VALUES * family.can_draw
+    affordable = network.size * belief.size <= most
+    if affordable or isinstance(family, Family) or is_own_fit(belief, truths):
+        yield _limits(plan, limit, truths, frequency)
+    has_hypotheses = bool(plan.model.hypotheses) and belief.size > 1
+    if not (isinstance(belief, Finite) and affordable and (has_hypotheses or not is_own_fit(belief, truths))):
+        return
+    evidence = belief.expected_evidence(truths).map(partial(_per_round, frequency))
+    if evidence.draws:
+        yield {"draws": evidence.draws}
+    if has_hypotheses:
+        evidence = evidence.map(lambda batch: np.where(np.isneginf(plan.prior), -np.inf, batch))
         yield {"learning": learning(plan, belief, evidence, limit)}
-        if (
-            plan.rule_name == "adaptive"
-            and fixed_links
-            and (frequency == 1).all()
-            and np.ptp(plan.ticks_s) * plan.free == 0
-        ):
+        is_steady = not plan.has_changing_links and (frequency == 1).all() and has_one_clock(plan)
+        if plan.rule_name == "adaptive" and is_steady:
             state = SteadyState(plan, belief, evidence)
             yield {"adaptive": state.describe() | (state.thresholds() if thresholds else {})}
 
 
 def _averages(plan: Plan) -> bool:
-    return plan.rule_name in ("geometric", "adaptive") and not plan.free
+    """Whether every round multiplies the beliefs by the one weight matrix."""
+    return plan.rule_name in ("geometric", "adaptive") and not plan.free and not plan.has_changing_links
 
 
 def _frequency(plan: Plan) -> Array:
@@ -91,28 +86,37 @@ def _frequency(plan: Plan) -> Array:
     return np.sum(counts, axis=0) / plan.rounds
 
 
-def _limits(plan: Plan, limit: Limit, truths: Array, frequency: Array, statistics: Expectation) -> dict[str, Any]:
+def _per_round(frequency: Array, values: Array) -> Array:
+    return np.where(frequency[:, None] > 0, values, 0.0) * frequency[:, None]
+
+
+def _limits(plan: Plan, limit: Limit, truths: Array, frequency: Array) -> dict[str, Any]:
     """theta* if the whole network has one, and each agent's own limit if the rule leads it elsewhere."""
-    network, family = plan.network, plan.belief.likelihood
+    network, family, common = plan.network, plan.belief.likelihood, (truths == truths[0]).all()
+
+    def fit(gather: Gathering) -> Array:
+        return best_fit(plan.belief, truths, lambda statistics: gather(_per_round(frequency, statistics)))
+
     found: dict[str, Any] = {}
-    theta = best_points(plan, truths, statistics.map(pooling(plan, limit)))
-    if network.contacts is not None and (truths != truths[0]).any():
-        theta = theta * np.nan
-    elif np.allclose(theta, theta[0], rtol=1e-15, atol=0, equal_nan=True):
+    theta = fit(pooling(plan, limit))
+    if (network.contacts is None or common) and _all_at(theta, theta[0]):
         found["theta_star"] = None if np.isnan(theta).any() else _squeezed(theta[0])
     if found.get("theta_star") is not None and isinstance(family, Family) and limit.is_common:
         with np.errstate(invalid="ignore"):
             divergences = family.divergence(truths, theta[:1])
         found["f_star"] = network.size * weighted_logs(limit.shares * frequency, divergences)
-        assumed = plan.rule_name == "geometric" and _averages(plan) and plan.uptime == 1 and (frequency == 1).all()
-        assumed = assumed and (truths == truths[0]).all() and np.allclose(limit.shares, 1 / network.size)
-        found["concentration"] = concentration_bound(plan, theta[0]) if assumed else None
+        is_even = (frequency == 1).all() and np.allclose(limit.shares * network.size, 1)
+        theorem_applies = plan.rule_name == "geometric" and _averages(plan) and common and is_even
+        found["concentration"] = concentration_bound(plan, theta[0]) if theorem_applies else None
     if (gather := gathering(plan, limit)) and network.size <= LISTED_AGENTS:
-        limits = best_points(plan, truths, statistics.map(gather))
-        if "theta_star" not in found or not np.allclose(limits, theta[0], rtol=1e-12, atol=0, equal_nan=True):
-            rows = np.broadcast_to(limits, truths.shape)
-            found["limits"] = {name: _squeezed(row) for name, row in zip(network.names, rows, strict=True)}
+        limits = np.broadcast_to(fit(gather), truths.shape)
+        if "theta_star" not in found or not _all_at(limits, theta[0]):
+            found["limits"] = {name: _squeezed(row) for name, row in zip(network.names, limits, strict=True)}
     return found
+
+
+def _all_at(points: Array, point: Array) -> bool:
+    return np.allclose(points, point, rtol=1e-14, atol=0, equal_nan=True)
 
 
 def _squeezed(point: Array) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from beliefwire.agent.arrays import Array, Indices
 from beliefwire.agent.beliefs import Expectation, Finite
 from beliefwire.agent.beliefs.expectation import STANDARD_ERRORS
-from beliefwire.analysis.theory.limits import gathering, pooling
+from beliefwire.analysis.theory.gathering import gathering, has_one_clock, pooling
 from beliefwire.coordinator.plan.influence import Limit
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.robustness import least_rates
@@ -43,7 +43,7 @@ def learning(plan: Plan, belief: Finite, evidence: Expectation, limit: Limit) ->
 
 def _passes_on_every_round(plan: Plan) -> bool:
     steady = plan.uptime == 1 or not plan.rule_options["tolerate"]
-    return steady and plan.network.contacts is None and not (plan.free and np.ptp(plan.ticks_s) > 0)
+    return steady and plan.network.contacts is None and has_one_clock(plan)
 
 
 def _with_best(gathered: Expectation, own: Indices, agents: int) -> tuple[Expectation, Indices]:
