@@ -60,9 +60,8 @@ class Stretch:
     def right(self) -> Array:
         if not self.plan.model.hypotheses or (self.truth is None and not self.plan.source):
             return np.full(self.counted.shape, np.nan)
-        return (self.estimate == (self.central if self.truth is None else own_best(self.plan, self.truth))).all(
-            axis=-1
-        ) * 1.0
+        best = self.central if self.truth is None else own_best(self.plan, self.truth)
+        return np.where(np.isnan(best[..., 0]), np.nan, (self.estimate == best).all(axis=-1))
 
     def average(self, values: Array, among: Mask | bool = True) -> Array:
         """Over the counted agents of each round."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array
 from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.coordinator.plan.robustness import weak_agents
 from beliefwire.coordinator.recording.directory import FORMAT, as_json_value, concatenate
 from beliefwire.coordinator.recording.evidence import account_for_evidence
 from beliefwire.coordinator.recording.outcome import Outcome
@@ -76,6 +77,8 @@ def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[s
     if (limit := shifted_limit(plan)) is not None:
         summary["shifted_target"] = _squeezed(limit)
     if list_agents:
+        if weak := weak_agents(plan):
+            summary["robustness"] = weak
         if recorder.metrics.centralised:
             summary["centralised"] = _beliefs(plan, recorder.metrics.centralised[-1])[0]
         if plan.network.size <= LISTED_AGENTS:

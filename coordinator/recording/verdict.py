@@ -11,7 +11,13 @@ Summary = dict[str, Any]
 
 
 def verdict(summary: Summary) -> list[str]:
-    return [*_ending(summary), *_conclusion(summary), *_trouble(summary), *_expectations(summary)]
+    return [
+        *_ending(summary),
+        *_conclusion(summary),
+        *_robustness(summary),
+        *_trouble(summary),
+        *_expectations(summary),
+    ]
 
 
 def number(value: Any, scale: float | None = None) -> str:
@@ -107,6 +113,16 @@ def _conclusion(summary: Summary) -> Iterator[str]:
         )
     if "shifted_target" in summary:
         yield f"A lasting one-way cut moves the network's limit to {number(summary['shifted_target'])}."
+
+
+def _robustness(summary: Summary) -> Iterator[str]:
+    wordings = {
+        "cannot_learn": "cannot learn with this `tolerate` even if nobody lies, as too few of their neighbours do",
+        "not_robust": "may not withstand `tolerate` liars, as too few of their neighbours are sure to learn",
+    }
+    for key, names in summary.get("robustness", {}).items():
+        if names:
+            yield f"{_count(len(names), 'agent')} ({some(names, 10)}) {wordings[key]}."
 
 
 def _trouble(summary: Summary) -> Iterator[str]:
