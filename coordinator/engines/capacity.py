@@ -1,18 +1,12 @@
 """Whether this machine has what a run needs."""
 
 import resource
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
+from beliefwire.coordinator.plan.memory import MIB as MIB
+from beliefwire.coordinator.plan.memory import free_memory_bytes
 from beliefwire.protocol.errors import InputError
 from beliefwire.protocol.sockets import raise_descriptor_limit
-
-MIB = 1 << 20
-# A container's limit and its use so far, under versions 2 and 1 of Linux's control groups.
-_CGROUP_FILES = (("memory.max", "memory.current"), ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes"))
 
 
 class Needs(NamedTuple):
@@ -26,18 +20,9 @@ def host_needs(agents: int) -> Needs:
     return Needs(3 * MIB * agents, 3 * agents + 64, 4 * agents + 64)
 
 
-def free_memory_bytes() -> int:
-    limits = [psutil.virtual_memory().available]
-    for files in _CGROUP_FILES:
-        with suppress(OSError, ValueError):  # There is no such file, or it says "max".
-            limit, used = (int(Path("/sys/fs/cgroup", name).read_text()) for name in files)
-            limits.append(limit - min(used, psutil.Process().memory_info().rss))  # The rest of its use may be cache.
-    return min(limits)
-
-
 def check_machine(needed: Needs) -> None:
     way_out = "Use a smaller network" + (", more machines (--listen) or --engine array." if needed.threads else ".")
-    if needed.memory_bytes > (available := free_memory_bytes()):
+    if needed.memory_bytes > (available := free_memory_bytes(in_this_process=not needed.threads)):
         raise InputError(
             f"graph: this run needs about {needed.memory_bytes // MIB:,} MiB of memory, and {available // MIB:,} MiB "
             f"are free. {way_out}"
