@@ -182,7 +182,7 @@ class Agent:
         if ledger and self.phase is Phase.CLOSED:
             ledger.pay(self._rounds.round, in_full=True)
         elif ledger:
-            self._neighbours.close_links(gone, self._rounds.round)
+            self._neighbours.close_links(gone)
             self._heartbeat(now_s)
         self._stop_if_settled(now_s)
 

@@ -43,9 +43,6 @@ class Ledger(ABC):
     def incoming(self, heard: Heard, round_: int) -> Heard:
         """What the rule is to hear."""
 
-    def on_break(self, neighbour: Neighbour) -> None:  # noqa: B027
-        """Take back what the neighbour is not known to have counted."""
-
     @abstractmethod
     def statement(self, neighbour: Neighbour) -> Array: ...
 
@@ -137,71 +134,58 @@ class Flows(Ledger):
 
     def _adopt(self, row: int, their_flow: Array, version: float) -> None:
         if version > self._books["versions"][row]:
-            self._set_flow(row, -their_flow, version)
-
-    def _set_flow(self, row: int, flow: Array, version: float) -> None:
-        self._owe(flow - self._books["flows"][row])
-        self._books["flows"][row], self._books["versions"][row] = flow, version
+            self._owe(-their_flow - self._books["flows"][row])
+            self._books["flows"][row], self._books["versions"][row] = -their_flow, version
 
 
 class FreeFlows(Flows):
     """For a rule that averages in free time, where a neighbour's latest belief is older, and so smaller, than its own.
 
     Beliefs change only by flows, which each frame carries. The end with the lower name owns the link: it offers the
-    flow that the other end last confirmed, plus one step toward that end's belief. The other end adopts the offer.
-    Hearing a frame twice, or never, then changes nothing.
+    flow that the other end last confirmed, plus one step toward that end's belief. The other end adopts the offer, and
+    the owner does so once it hears of that. Hearing a frame twice, or never, then changes nothing.
     """
 
     reads_outgoing = True
 
     def _open_books(self, shape: tuple[int, int]) -> dict[str, Any]:
-        return super()._open_books(shape) | {"confirmed": np.zeros(shape), "confirmed_versions": np.zeros(shape[0])}
+        """Each row of `said` is a flow and its version: an offer, or the confirmation of one."""
+        return super()._open_books(shape) | {"said": np.zeros((shape[0], shape[1] + 1))}
 
     def outgoing(self, told: Array, usage: Usage) -> Array:
         super().outgoing(told, usage)
-        books, epochs = self._books, [neighbour.epoch for neighbour in self._neighbours.all]
-        return np.column_stack([told.repeat(len(epochs), axis=0), books["flows"], books["versions"], epochs])
+        epochs = [neighbour.epoch for neighbour in self._neighbours.all]
+        return np.column_stack([told.repeat(len(epochs), axis=0), self._books["said"], epochs])
 
     def incoming(self, heard: Heard, round_: int) -> Heard:
-        books, own, offers = self._books, self._learner.message.copy(), []
+        flows, said, own, owned = self._books["flows"], self._books["said"], self._learner.message.copy(), []
         width, owed_before = own.shape[1], self.owed
         for speaker, weight in zip(heard.speakers.tolist(), heard.weights.tolist(), strict=True):
             row, message = speaker - 1, heard.messages[speaker]
-            neighbour, belief, flow, (version, epoch) = (
-                self._neighbours.all[row],
-                message[:width],
-                message[width:-2],
-                message[-2:],
-            )
+            neighbour, belief, (version, epoch) = self._neighbours.all[row], message[:width], message[-2:]
             own[0, belief == -np.inf] = -np.inf
-            if neighbour.link is not UP or epoch != neighbour.epoch:
-                continue
-            if neighbour.name < self._name:
-                self._adopt(row, flow, version)
-            else:
-                books["confirmed"][row], books["confirmed_versions"][row] = -flow, version
-                offers.append((row, weight, belief))
-        rows = [row for row, *_ in offers]
-        pending = (books["flows"][rows] - books["confirmed"][rows]).sum(axis=0) / self._stake
-        settled = own[0] - pending + (0.0 if self.owed is None else self.owed) if self._told is None else self._told[0]
-        for row, weight, belief in offers:
+            if neighbour.link is UP and epoch == neighbour.epoch:
+                self._adopt(row, message[width:-2], version)
+                owned += [(row, weight, belief)] * (self._name < neighbour.name)
+        settled = own[0] + (0.0 if self.owed is None else self.owed) if self._told is None else self._told[0]
+        for row, weight, belief in owned:
             with np.errstate(invalid="ignore"):
-                flow = books["confirmed"][row] + self._stake * weight * _finite(belief - settled)
-            self._set_flow(row, flow, books["versions"][row] + 1)
+                said[row, :-1] = flows[row] + self._stake * weight * _finite(belief - settled)
+            said[row, -1] += 1
         if self._told is None:
             return Heard.nothing(own)
         self.owed = owed_before  # A liar's flows follow its lie, so it learns by plain averaging.
         return heard.with_messages(np.vstack([own, heard.messages[1:, :width]]))
 
-    def on_break(self, neighbour: Neighbour) -> None:
-        if neighbour.name > self._name:
-            row = self._rows[neighbour.name]
-            self._set_flow(row, self._books["confirmed"][row], self._books["confirmed_versions"][row])
+    def _adopt(self, row: int, their_flow: Array, version: float) -> None:
+        super()._adopt(row, their_flow, version)
+        if version > self._books["said"][row, -1]:
+            self._books["said"][row] = np.append(-their_flow, version)
 
     def settle(self, neighbour: Neighbour, statement: Array) -> int:
-        books, row = self._books, self._rows[neighbour.name]
+        row = self._rows[neighbour.name]
         self._adopt(row, statement[:-1], statement[-1])
-        books["confirmed"][row], books["confirmed_versions"][row] = books["flows"][row], books["versions"][row]
+        self._books["said"][row, :-1] = self._books["flows"][row]  # An offer from before the break is out of date.
         return 0
 
 

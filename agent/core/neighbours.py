@@ -89,8 +89,7 @@ class Neighbours:
         self.usage = Usage([], [], [], [], 0, end=0)
         self.is_closing = False  # Links that break then do so only to be settled, which is no news.
         self._keys = np.array([[arc.key if arc else 0 for arc in (n.inward, n.outward)] for n in self.all], np.uint64)
-        # An agent with a ledger replaces these. `settle` gives the first round that the link may carry, or None.
-        self.on_break: Callable[[Neighbour], None] = lambda neighbour: None
+        # An agent with a ledger replaces this. It gives the first round that the link may carry, or None.
         self.settle: Callable[[Neighbour, bytes], int | None] = lambda neighbour, statement: 0
 
     def admit(self, message: m.Frame | m.Status, now_s: float) -> Neighbour | None:
@@ -150,7 +149,8 @@ class Neighbours:
         """
         timing = self._spec.timing
         for neighbour in self.all:
-            if neighbour.link is not SUSPECTED and (back := neighbour.cut_end(round_)) <= round_:
+            back = neighbour.cut_end(round_) if neighbour.link is UP else 0
+            if neighbour.link is not SUSPECTED and back <= round_:
                 neighbour.quiet_s += timing.heartbeat_s
                 # The two extra heartbeats are those on either side of an outage that is just under the patience.
                 if neighbour.quiet_s > timing.patience_s + 2 * timing.heartbeat_s + RETURN_S * (neighbour.round < back):
@@ -162,12 +162,9 @@ class Neighbours:
             link = SUSPECTED if neighbour.link is SUSPECTED else HEARD
             self._break(neighbour, link, self._spec.incarnation << 32, CutOff, 0.0)
 
-    def close_links(self, gone: Sequence[str], round_: int) -> None:
+    def close_links(self, gone: Sequence[str]) -> None:
         """Break every link once more, so that its ledgers are settled."""
         for neighbour in self.all:
-            # A neighbour that died as planned had counted all that it was sent.
-            if neighbour.name in gone and neighbour.link is UP and neighbour.cut_end(round_) <= round_:
-                self.on_break(neighbour)
             self._break(neighbour, SUSPECTED if neighbour.name in gone else HEARD, neighbour.epoch + 1, CutOff, 0.0)
 
     def _break(
@@ -175,8 +172,6 @@ class Neighbours:
     ) -> None:
         if neighbour.link is UP or event is GaveUp:
             self._log(event(neighbour.name), now_s)
-        if neighbour.link is UP and not self.is_closing:
-            self.on_break(neighbour)
         neighbour.epoch, neighbour.since = epoch, 0
         neighbour.frames.clear()
         self._enter(neighbour, link)

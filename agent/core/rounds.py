@@ -33,7 +33,7 @@ class Rounds:
         self._observations_lost, self._erased = 0, 0.0
         self.ledger = open_ledger(spec, neighbours, learner)
         if ledger := self.ledger:
-            neighbours.on_break, neighbours.settle = ledger.on_break, self._settle
+            neighbours.settle = self._settle
             sender.statement = lambda neighbour: ledger.statement(neighbour).tobytes()
         self.is_erasing = False  # whether an empty restart has yet to erase the belief
 
