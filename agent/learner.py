@@ -91,14 +91,14 @@ class Learner:
             return self.parameters
         return np.hstack([self.parameters, self.rule.belief_sent(before, evidence, self.message)[:, : self.model.size]])
 
-    def receive(self, amount: Array, in_full: bool) -> Array | None:
+    def receive(self, amount: Array) -> Array | None:
         """Add to one agent's holdings as much of this amount as leaves its belief proper. Returns what is left."""
         if self._stubborn:
             return None
         holdings = self.rule.holdings(self.belief)
         for share in (1.0, 0.25, 0.0625):
             belief, state = self.rule.with_holdings(holdings + share * amount)
-            if in_full or self.model.is_proper(belief[:, : self.model.size]).all():
+            if self.model.is_proper(belief[:, : self.model.size]).all():
                 self.belief = belief
                 vars(self.rule).update(state)
                 return None if share == 1 else (1 - share) * amount

@@ -180,7 +180,7 @@ class Agent:
         self._sender.is_closing = self._neighbours.is_closing = True
         self._settling_until_s, ledger = now_s + SETTLING_S, self._rounds.ledger
         if ledger and self.phase is Phase.CLOSED:
-            ledger.pay(self._rounds.round, in_full=True)
+            self._rounds.close_books()
         elif ledger:
             self._neighbours.close_links(gone)
             self._heartbeat(now_s)

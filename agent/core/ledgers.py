@@ -62,9 +62,9 @@ class Ledger(ABC):
         if (amount := _finite(amount)).any():
             self.owed = amount / self._stake + (0.0 if self.owed is None else self.owed)
 
-    def pay(self, round_: int, in_full: bool = False) -> None:
-        if self.owed is not None and (round_ >= self._due_round or in_full):
-            self.owed = self._learner.receive(self.owed, in_full)
+    def pay(self, round_: int) -> None:
+        if self.owed is not None and round_ >= self._due_round:
+            self.owed = self._learner.receive(self.owed)
 
     def checkpoint(self) -> dict[str, Any]:
         self._add_up()

@@ -15,6 +15,7 @@ from beliefwire.agent.core.sender import Sender
 from beliefwire.agent.learner import Learner
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.codec import MAX_PAYLOAD_BYTES, holds_numbers
+from beliefwire.protocol.faults import FOREVER
 
 
 class Rounds:
@@ -102,6 +103,14 @@ class Rounds:
         if len(statement) != self.ledger.statement(neighbour).nbytes or not holds_numbers(statement, False):
             return None
         return self.ledger.settle(neighbour, np.frombuffer(statement))
+
+    def close_books(self) -> None:
+        """A debt that an agent cannot pay after an empty restart was part of what the restart erased."""
+        assert self.ledger
+        self.ledger.pay(FOREVER)
+        if self.ledger.owed is not None and self._erased:
+            self._erased += float(self.ledger.owed[self._learner.model.size])
+            self.ledger.owed = None
 
     def start(self, now_s: float) -> None:
         if self.first_unsent == 1:  # The prior is recorded as round 0.
