@@ -9,9 +9,20 @@ BEGAN_S = monotonic()
 def main() -> None:
     from beliefwire.cli.app import app
     from beliefwire.protocol.errors import InputError, RunError
+    from beliefwire.streams import guard_streams
 
+    output = guard_streams()
+    status: int | str | None = 0
     try:
         app(prog_name="beliefwire")
+    except SystemExit as ending:
+        status = ending.code
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 3)
+        status = 2 if isinstance(error, InputError) else 3
+    sys.stdout.flush()
+    # A reader that closed its pipe wanted no more. Any other failure has lost output that was wanted.
+    if output.failure and not isinstance(output.failure, BrokenPipeError):
+        print(f"error: cannot write to standard output: {output.failure.strerror}.", file=sys.stderr)
+        status = status or 3
+    sys.exit(status)

@@ -27,6 +27,7 @@ from beliefwire.coordinator.scenario import Scenario, limits
 from beliefwire.coordinator.scenario.bundle import bundle
 from beliefwire.coordinator.scenario.loading import load_scenario
 from beliefwire.protocol.errors import InputError, RunError
+from beliefwire.streams import guard_streams
 
 FORMAT = 1
 MOST_SETTINGS = 100_000
@@ -213,5 +214,6 @@ def _follow_parent(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    guard_streams()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
