@@ -120,3 +120,10 @@ def test_the_papers_figures_are_drawn_and_fall_as_a_power(start, tmp_path):
 def test_the_other_experiments_run_at_a_small_size(start, tmp_path, name, drawn):
     start("reproduce", name, "--set", "replicates=2", "--set", "rounds=50", "--out", "out").finish()
     assert drawn <= figures(tmp_path / "out")
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format": 1', '{"format": "x"}', '{"format": 1}', "\0\xff"])
+def test_a_damaged_sweep_json_is_refused(write, tmp_path, text):
+    write("sweep.json", text)
+    with pytest.raises(beliefwire.InputError, match=r"sweep\.json is damaged"):
+        beliefwire.sweep("quickstart", {"seed": [1]}, out=tmp_path)

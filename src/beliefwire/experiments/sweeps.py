@@ -26,6 +26,7 @@ from beliefwire.coordinator.recording.directory import Store, concatenate, refus
 from beliefwire.coordinator.scenario import Scenario, limits
 from beliefwire.coordinator.scenario.bundle import bundle
 from beliefwire.coordinator.scenario.loading import load_scenario
+from beliefwire.coordinator.scenario.versioned import read_versioned
 from beliefwire.protocol.errors import InputError, RunError
 from beliefwire.streams import guard_streams
 
@@ -60,7 +61,7 @@ class Sweep:
         manifest = self.folder / "sweep.json"
         if not manifest.exists():
             refuse_if_used(self.folder)
-        elif (stored := json.loads(manifest.read_bytes()))["format"] > FORMAT or stored["fingerprint"] != fingerprint:
+        elif read_versioned(manifest, FORMAT, fingerprint=str)["fingerprint"] != fingerprint:
             raise InputError(f"{self.folder} holds another sweep, or this one with other files. Choose another --out.")
         self._left = {
             n: _choose_engine(s, engine) for n, s in enumerate(settings) if not self._part(n, "final").exists()
