@@ -1,17 +1,22 @@
 """Finding users' own rules and likelihoods, and pointing at the line where they fail."""
 
-import importlib.util
-import sys
+import inspect
 import traceback
-from hashlib import sha256
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import msgpack
+
+from beliefwire.agent.importer import import_file
+from beliefwire.agent.user_code import Code, File, read_code
 from beliefwire.protocol.errors import InputError, suggest
 
-_IN_MEMORY = "memory:"
+IN_MEMORY = "memory:"
 _objects: dict[str, Any] = {}
+_readings: dict[str, Code] = {}  # by the path of the first file; a run keeps to one reading, whatever is edited
 _user_files: set[str] = set()
 
 
@@ -22,19 +27,20 @@ def split_file(reference: str) -> tuple[Path, str] | None:
 
 
 def reference_to(thing: Any) -> str:
-    """A name for a class or function handed to the Python API: its file if it can be imported, else this process."""
-    module = sys.modules.get(thing.__module__)
-    file = getattr(module, "__file__", None)
-    name = thing.__qualname__
-    if file and thing.__module__ != "__main__" and getattr(module, name, None) is thing:
-        return f"{file}:{name}"
-    reference = f"{_IN_MEMORY}{thing.__name__}:{id(thing)}"
+    """A name, good in this process only, for a class or function that was handed to the Python API."""
+    reference = f"{IN_MEMORY}{name_of(thing)}:{id(thing)}"
     _objects[reference] = thing
     return reference
 
 
-def is_in_memory(reference: str) -> bool:
-    return reference.startswith(_IN_MEMORY)
+def name_of(thing: Any) -> str:
+    return str(getattr(unwrapped(thing), "__name__", type(thing).__name__))
+
+
+def unwrapped(thing: Any) -> Any:
+    """What a partial or a decorator stands for."""
+    thing = inspect.unwrap(thing)
+    return unwrapped(thing.func) if isinstance(thing, partial) else thing
 
 
 def find(reference: str, group: str, built_in: dict[str, Any]) -> Any:
@@ -43,12 +49,15 @@ def find(reference: str, group: str, built_in: dict[str, Any]) -> Any:
         return built_in[reference]
     if reference in _objects:
         found = _objects[reference]
+    elif reference.startswith(IN_MEMORY):
+        name = reference.split(":")[1]
+        raise InputError(f'{name} was in the memory of the process that ran it. Give it again, as "file.py:{name}".')
     elif place := split_file(reference):
-        module = _load(place[0])
+        module = load(code_of(place[0]))
         if not hasattr(module, place[1]):
             names = [name for name in vars(module) if not name.startswith("_")]
             raise InputError(f"{place[0]} does not define {place[1]!r}. {suggest(place[1], names)}")
-        found = getattr(module, place[1])
+        return getattr(module, place[1])
     else:
         from importlib.metadata import entry_points
 
@@ -57,30 +66,46 @@ def find(reference: str, group: str, built_in: dict[str, Any]) -> Any:
             hint = suggest(reference, [*built_in, *installed.names])
             raise InputError(f'{reference!r} is unknown. {hint} Your own is written "file.py:Name".')
         found = installed[reference].load()
-    for member in (found, *getattr(found, "__dict__", {}).values()):
+    for member in (unwrapped(found), *getattr(found, "__dict__", {}).values()):
         if code := getattr(member, "__code__", None):
             _user_files.add(code.co_filename)
     return found
 
 
-def _load(path: Path) -> ModuleType:
+def code_of(path: Path) -> Code:
+    """The reading of a file that is in use, which is made now if there is none."""
+    if str(path) not in _readings:
+        load(read_code(path))  # The file may add to sys.path, and only then can all its imports be found.
+        use([read_code(path)])
+    return _readings[str(path)]
+
+
+def use(readings: Iterable[Code]) -> None:
+    _readings.update({next(iter(code.values())).path: code for code in readings})
+
+
+def forget(reference: str) -> None:
+    """Have the reference's file read anew when it is next needed."""
+    _readings.pop(reference.rpartition(":")[0], None)
+
+
+def save_readings(file: Path) -> None:
+    """For the fork server, so that agents run the very code that this process has checked."""
+    file.write_bytes(msgpack.packb(list(_readings.values())))
+
+
+def restore_readings(file: Path) -> None:
+    use({name: File(*fields) for name, fields in code.items()} for code in msgpack.unpackb(file.read_bytes()))
+
+
+def load(code: Code, name: str = "") -> ModuleType:
+    """The module of one of the code's files, by default the first."""
+    name = name or next(iter(code))
+    _user_files.update(file.path for file in code.values())
     try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    name = f"beliefwire_plugin_{sha256(bytes(path) + source).hexdigest()[:16]}"  # an edited file loads afresh
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path)
-        _user_files.add(str(path))
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # so that it can import the files beside it
-        try:
-            exec(compile(importlib.util.decode_source(source), path, "exec"), vars(module))
-        except Exception as error:
-            del sys.modules[name]
-            raise InputError(f"{path} cannot be imported: {explain(error)}") from error
-    return sys.modules[name]
+        return import_file(code, name)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{code[name].path} cannot be imported: {explain(error)}") from error
 
 
 def explain(error: BaseException) -> str:
@@ -92,5 +117,7 @@ def explain(error: BaseException) -> str:
 
 def return_line(function: Any) -> str:
     """Where a function ends, to blame it for what it returned."""
-    code = function.__code__
+    function = unwrapped(function)
+    if not (code := getattr(function, "__code__", None) or getattr(function.__call__, "__code__", None)):
+        return name_of(function)
     return f"{code.co_filename}, line {max(line or 0 for _, _, line in code.co_lines())}"

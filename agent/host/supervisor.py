@@ -18,6 +18,7 @@ import msgpack
 import zmq
 from msgspec.structs import replace
 
+from beliefwire.agent import plugins
 from beliefwire.agent.process.sockets import Place
 from beliefwire.protocol import messages as m
 from beliefwire.protocol import sockets
@@ -53,6 +54,7 @@ class Host:
         sockets.raise_descriptor_limit()
         short_enough = len(os.fsencode(tempfile.gettempdir())) < _LONGEST_TEMP_PATH
         self._private = Path(tempfile.mkdtemp(prefix="beliefwire-", dir=None if short_enough else "/tmp"))
+        plugins.save_readings(self._private / "code")
         ours, theirs = socket.socketpair()
         with theirs:
             self._fork_server = subprocess.Popen(

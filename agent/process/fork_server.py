@@ -14,12 +14,14 @@ import socket
 import sys
 import traceback
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgpack
 import numpy as np
 from msgspec.structs import replace
 
+from beliefwire.agent import plugins
 from beliefwire.agent.beliefs import build_belief
 from beliefwire.agent.core.agent import Agent
 from beliefwire.agent.process.loop import note_resumption, run_agent
@@ -139,6 +141,7 @@ def _prepare_process(spec: m.Spawn, place: Place) -> None:
 
 def main() -> None:
     descriptor, private_folder = sys.argv[1:]
+    plugins.restore_readings(Path(private_folder, "code"))
     server = ForkServer(socket.socket(fileno=int(descriptor)))
     try:
         with suppress(ConnectionError):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from beliefwire.agent import plugins
+from beliefwire.agent.options import decode_option
 from beliefwire.agent.rules.averaging import Adaptive, Alone, Geometric, Linear, PushSum
 from beliefwire.agent.rules.exact import Exact
 from beliefwire.agent.rules.heard import Heard
@@ -33,7 +34,7 @@ def find_rule(name: str) -> type[Rule]:
 
 def make_rule(name: str, options: Mapping[str, Any], **facts: Any) -> Rule:
     """`facts` are the attributes that the engine sets."""
-    rule = find_rule(name).for_options(options)(**options)
+    rule = find_rule(name).for_options(options)(**decode_option(dict(options)))
     for key, value in {"round": 0, "incarnation": 0, **facts}.items():
         setattr(rule, key, value)
     return rule

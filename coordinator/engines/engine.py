@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from importlib import import_module
 from typing import ClassVar
 
-from beliefwire.agent import plugins
 from beliefwire.coordinator.engines import ENGINES
 from beliefwire.coordinator.engines.capacity import Needs, check_machine
 from beliefwire.coordinator.engines.watcher import Watcher
@@ -46,19 +45,13 @@ def find_engine(name: str) -> type[Engine]:
     return import_module(f"{__package__}.{name}").ENGINE
 
 
-def check_engine(plan: Plan, name: str, remote: bool = False, in_other_processes: bool = False) -> None:
+def check_engine(plan: Plan, name: str, remote: bool = False) -> None:
     """Refuse, before anything starts, what the engine cannot do on this machine."""
     engine = find_engine(name)
     if objection := engine.objection(plan):
         raise InputError(f"The {name} engine {objection}. Use --engine simulated, or processes.")
     if plan.source is None and not remote:
         raise InputError("observations.on_hosts needs hosts: run with --listen.")
-    in_memory = [code.split(":")[1] for code in plan.code if plugins.is_in_memory(code)]
-    if in_memory and (engine.starts_processes or in_other_processes):
-        raise InputError(
-            f"{in_memory[0]} is defined in a notebook, a function or __main__, where other processes cannot import it. "
-            f'Move it to a file of its own and pass "that_file.py:{in_memory[0]}", or call run with engine="simulated".'
-        )
     if remote and (not engine.starts_processes or len(plan.replicates) > 1):
         raise InputError("--listen runs one replicate, on the processes engine.")
     if not remote:

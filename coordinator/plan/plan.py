@@ -97,12 +97,6 @@ class Plan:
         return self.seed.generator("links").integers(0, 2**63, len(links), dtype=np.uint64)[links]
 
     @property
-    def code(self) -> list[str]:
-        """The references to users' own code."""
-        names = self.rule_name, self.model.family, self.model.options.get("draw", "")
-        return [name for name in names if plugins.split_file(name) or plugins.is_in_memory(name)]
-
-    @property
     def code_files(self) -> list[Path]:
         """The users' files that agents need. Observations are drawn by the coordinator alone."""
         return [place[0] for name in (self.rule_name, self.model.family) if (place := plugins.split_file(name))]

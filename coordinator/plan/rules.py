@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import Finite
+from beliefwire.agent.options import decode_option
 from beliefwire.agent.rules import RULES, Rule, find_rule
 from beliefwire.agent.rules.exact import Exact
 from beliefwire.coordinator.inputs.network import Network
@@ -42,7 +43,7 @@ def resolve_rule(options: schema.Rule, values: int, is_private: bool) -> tuple[s
         except ValidationError as error:
             raise InputError(f"rule.{key}: {error.errors()[0]['msg'].replace('Input', 'it')}, not {value!r}") from None
     try:
-        kind(**settings)
+        kind(**decode_option(settings))
     except Exception as error:
         raise InputError(f"rule: {error if name in RULES else plugins.explain(error)}") from None
     if kind is Exact and settings["method"] == "auto":

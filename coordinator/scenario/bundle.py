@@ -5,9 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from beliefwire.agent import plugins
+from beliefwire.coordinator.scenario.schema import Scenario
 
 DATA_KEYS = (("graph", "file"), ("graph", "nodes"), ("observations", "file"))
 CODE_KEYS = (("rule", "name"), ("model", "family"), ("model", "draw"))
+
+
+def code_references(scenario: Scenario) -> dict[tuple[str, str], str]:
+    names = {(section, key): getattr(getattr(scenario, section), key) for section, key in CODE_KEYS}
+    return {place: name for place, name in names.items() if name}
 
 
 def bundle(table: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Path]]:

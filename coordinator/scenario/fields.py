@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from beliefwire.agent import plugins
+from beliefwire.agent.options import encode_option
 from beliefwire.protocol.errors import InputError, suggest
 from beliefwire.protocol.times import seconds
 
@@ -97,15 +98,16 @@ def _round_or_time(value: Any) -> Any:
     return int(value)
 
 
-def _beside_scenario(name: str | Path, info: ValidationInfo) -> str:
-    folder = info.context["folder"] if info.context else Path()
-    return str((folder / Path(str(name).replace("\\", "/")).expanduser()).resolve())
+def _located(name: str | Path, info: ValidationInfo) -> str:
+    """The context of a validation is a function that finds a file from the name that the scenario gives it."""
+    path = Path(str(name).replace("\\", "/")).expanduser()
+    return str((info.context(path) if info.context else path).resolve())
 
 
 def _source(value: Any, info: ValidationInfo) -> Any:
     """A path, made absolute. The Python API may put a networkx graph, a DataFrame or an array in its place."""
     if isinstance(value, str | Path):
-        return _beside_scenario(value, info)
+        return _located(value, info)
     if is_array(value):
         import pandas as pd
 
@@ -169,7 +171,7 @@ def _code(value: Any, info: ValidationInfo) -> Any:
     if callable(value):
         return plugins.reference_to(value)
     if isinstance(value, str) and (place := plugins.split_file(value.strip())):
-        return f"{_beside_scenario(place[0], info)}:{place[1]}"
+        return f"{_located(place[0], info)}:{place[1]}"
     return value
 
 
@@ -192,6 +194,7 @@ Time = Annotated[str, BeforeValidator(_time), Field(title="time")]
 RoundOrTime = Annotated[int | str, BeforeValidator(_round_or_time), Field(title="round or time")]
 Source = Annotated[Any, AfterValidator(_source), Field(title="file")]
 Code = Annotated[str, BeforeValidator(_code)]
+Option = Annotated[Any, AfterValidator(lambda value: value if value is None else encode_option(value))]
 Names = Annotated[list[str], OneOrMore]
 Column = Annotated[int | str, BeforeValidator(_column), Field(title="column")]
 Columns = Annotated[list[Column], OneOrMore, Field(title="columns", min_length=1)]

@@ -1,14 +1,17 @@
 """From a file, a shipped name or a table, with overrides, to a checked scenario."""
 
+import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from beliefwire import scenarios
-from beliefwire.coordinator.scenario import limits
+from beliefwire.agent import plugins
+from beliefwire.coordinator.scenario import limits, objects
+from beliefwire.coordinator.scenario.bundle import code_references
 from beliefwire.coordinator.scenario.graph import Graph, GraphFile
 from beliefwire.coordinator.scenario.migration import migrate
 from beliefwire.coordinator.scenario.schema import Scenario
@@ -37,14 +40,14 @@ def load_scenario(source: str | Path | Mapping[str, Any] | Scenario, changes: Ma
     """`changes` has dotted keys, such as "graph.n" or "faults.0.rate"."""
     if not isinstance(source, str | Path | Mapping | Scenario) or not isinstance(changes, Mapping):
         raise InputError("A scenario is a path, a shipped name, a dict or a Scenario, and `set` is a dict.")
-    folder, origin = Path(), ""
+    path, origin = None, ""
     if isinstance(source, Scenario):
         table = source.as_table()
     elif isinstance(source, Mapping):
         table = dict(source)
     else:
         path = locate(source)
-        folder, origin = path.parent, f"{path}: "
+        origin = f"{path}: "
         try:
             table = tomllib.loads(read_text(path, limits.SCENARIO_BYTES))
         except tomllib.TOMLDecodeError as error:
@@ -58,9 +61,46 @@ def load_scenario(source: str | Path | Mapping[str, Any] | Scenario, changes: Ma
         table = _with_value(table, key.split("."), value, key)
     _check_nesting(table, origin)
     try:
-        return Scenario.model_validate(table, context={"folder": folder})
+        scenario = Scenario.model_validate(table, context=path and _file_finder(path, changes))
     except ValidationError as error:
         raise InputError("\n".join(origin + _describe(problem) for problem in error.errors()[:5])) from None
+    for reference in code_references(scenario).values():
+        plugins.forget(reference)  # The file may have been edited since an earlier run in this process.
+    return scenario
+
+
+def for_other_processes(scenario: Scenario) -> Scenario:
+    """The scenario with each class or function in memory replaced by its file."""
+    for (section, key), reference in code_references(scenario).items():
+        try:
+            changed = getattr(scenario, section).model_copy(update={key: objects.for_other_processes(reference)})
+        except InputError as error:
+            raise InputError(f"{section}.{key}: {error}") from None
+        scenario = scenario.model_copy(update={section: changed})
+    return scenario
+
+
+def _file_finder(scenario: Path, changes: Mapping[str, Any]) -> Callable[[Path], Path]:
+    """A file is beside the scenario. One that a change names may be in the working folder instead."""
+    changed = set(_paths_in(dict(changes)))
+    is_shipped = scenario.parent == scenarios.FOLDER
+
+    def find(name: Path) -> Path:
+        beside = scenario.parent / name
+        if name not in changed:
+            return beside
+        return next(filter(os.path.exists, (name, beside) if is_shipped else (beside, name)), name)
+
+    return find
+
+
+def _paths_in(value: Any) -> Iterator[Path]:
+    if isinstance(value, str | Path):
+        text = str(value).strip().replace("\\", "/")
+        yield (plugins.split_file(text) or [Path(text)])[0]
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _paths_in(item)
 
 
 def parse_value(text: str) -> Any:

@@ -11,6 +11,7 @@ from beliefwire.coordinator.scenario.fields import (
     Code,
     Names,
     OneOrMore,
+    Option,
     PerAgent,
     Plain,
     Section,
@@ -51,6 +52,7 @@ class Rule(Section):
     """How agents learn. Other keys go to the rule: `delta`, `tolerate`, `update_first`, or those of your own."""
 
     model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Option]
     takes_other_keys: ClassVar = True
     name: Code = about('A built-in rule, an entry point, or `"file.py:Class"`.', "geometric")
 
@@ -112,7 +114,7 @@ class Scenario(Section):
     graph: AnyGraph
     model: Model
     observations: AnyObservations
-    rule: Rule = Field(default_factory=Rule)
+    rule: Rule = Field(default_factory=lambda: Rule.model_validate({}))
     timing: Timing = Field(default_factory=Timing)
     faults: list[AnyFault] = Field(default_factory=list)
     record: Record = Field(default_factory=Record)

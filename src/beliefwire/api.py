@@ -13,7 +13,7 @@ from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory, refuse_if_used, to_json
 from beliefwire.coordinator.scenario import Scenario
-from beliefwire.coordinator.scenario.loading import load_scenario
+from beliefwire.coordinator.scenario.loading import for_other_processes, load_scenario
 from beliefwire.protocol.errors import RunError
 from beliefwire.result import Result
 
@@ -87,10 +87,10 @@ def sweep(
 
 def prepare(checked: Scenario, engine: str, out: str | Path | None, remote: bool = False) -> Plan:
     """Everything that can refuse a run."""
-    find_engine(engine)
+    starts_processes = find_engine(engine).starts_processes
     if out:
         refuse_if_used(Path(out))
-    plan = make_plan(checked)
+    plan = make_plan(for_other_processes(checked) if starts_processes else checked)
     check_engine(plan, engine, remote)
     return plan
 

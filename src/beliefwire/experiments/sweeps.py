@@ -25,7 +25,7 @@ from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.recording.directory import Store, concatenate, refuse_if_used, replacing
 from beliefwire.coordinator.scenario import Scenario, limits
 from beliefwire.coordinator.scenario.bundle import bundle
-from beliefwire.coordinator.scenario.loading import load_scenario
+from beliefwire.coordinator.scenario.loading import for_other_processes, load_scenario
 from beliefwire.coordinator.scenario.versioned import read_versioned
 from beliefwire.protocol.errors import InputError, RunError
 from beliefwire.streams import guard_streams
@@ -55,7 +55,7 @@ def combinations(source: Any, values: Mapping[str, Sequence[Any]], fixed: Mappin
 class Sweep:
     def __init__(self, settings: list[Setting], engine: str | None, folder: Path | None, name: str = "sweep") -> None:
         """Without an engine, a setting runs on `array` if it can, or else on `simulated`."""
-        self.settings = settings
+        self.settings = settings = [s._replace(scenario=for_other_processes(s.scenario)) for s in settings]
         fingerprint = _fingerprint(settings, engine)
         self.folder = folder or Path("runs", f"{name}-{fingerprint[:10]}")
         manifest = self.folder / "sweep.json"
@@ -132,7 +132,7 @@ def run_setting(
             Path(folder, name).write_bytes(data)
         store = Store(keeps_beliefs)
         summary, _ = execute(
-            make_plan(Scenario.model_validate(table, context={"folder": Path(folder)})), engine, store, Watcher()
+            make_plan(Scenario.model_validate(table, context=Path(folder).joinpath)), engine, store, Watcher()
         )
     if summary["status"] not in ("finished", "degraded"):
         raise RunError(summary["failure"] or "it was interrupted")
@@ -156,7 +156,7 @@ def _choose_engine(setting: Setting, engine: str | None) -> str:
     try:
         plan = make_plan(setting.scenario)
         engine = engine or ("simulated" if find_engine("array").objection(plan) else "array")
-        check_engine(plan, engine, in_other_processes=True)
+        check_engine(plan, engine)
     except InputError as error:
         raise InputError(f"With {setting}: {error}") from None
     return engine
