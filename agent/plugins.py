@@ -4,6 +4,7 @@ import inspect
 import traceback
 from collections.abc import Iterable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -78,6 +79,16 @@ def code_of(path: Path) -> Code:
         load(read_code(path))  # The file may add to sys.path, and only then can all its imports be found.
         use([read_code(path)])
     return _readings[str(path)]
+
+
+def installed_code(name: str, group: str) -> Code:
+    """The files of an entry point, or none if there is no such thing."""
+    from importlib.metadata import entry_points
+
+    for entry_point in entry_points(group=f"beliefwire.{group}", name=name):
+        if (file := import_module(entry_point.module).__file__ or "").endswith(".py"):
+            return read_code(Path(file))
+    return {}
 
 
 def use(readings: Iterable[Code]) -> None:

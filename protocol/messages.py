@@ -310,7 +310,7 @@ class Welcome(Tagged):
     agents: list[str]
     rounds: int
     model: Model
-    code: dict[str, str]  # the SHA-256 of each user's file that the host must have, by name
+    code: dict[str, dict[str, str]]  # by the path of each user's file: the SHA-256 of it and of its imports, by name
     observations: dict[str, Any]  # how to read the host's own file, if it has one
 
 

@@ -1,9 +1,9 @@
 """`beliefwire host`: this machine's agents, for a coordinator elsewhere."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from beliefwire.agent import plugins
 from beliefwire.agent.host.supervisor import Host
 from beliefwire.agent.host.uplink import Uplink
+from beliefwire.agent.user_code import Code, digests, read_code
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.errors import InputError, RunError
 from beliefwire.protocol.keys import Credentials
@@ -66,7 +67,8 @@ class RemoteHost:
             raise InputError(
                 f"--ports has {len(self.ports)} port(s), and this host was given {len(welcome.agents)} agents."
             )
-        self._code = {name: self._find_code(name, digest) for name, digest in welcome.code.items()}
+        self._code = {path: find_offered(wanted, self.code_folders) for path, wanted in welcome.code.items()}
+        plugins.use(self._code.values())
         supply = await asyncio.to_thread(self.prepare, replace(welcome, model=self._with_local_code(welcome.model)))
         interface = self.interface or ("127.0.0.1" if self._uplink.address.startswith("127.") else "0.0.0.0")
 
@@ -84,23 +86,37 @@ class RemoteHost:
                     host.handle(command)
         self.tell("The run has ended.")
 
-    def _find_code(self, name: str, digest: str) -> Path:
-        """Code never crosses the wire. The coordinator may only name a file that this host's owner has offered."""
-        found = [path for folder in self.code_folders for path in folder.glob("*.py") if path.name == name]
-        for path in found:
-            if sha256(path.read_bytes()).hexdigest() == digest:
-                return path.resolve()
-        problem = f"{found[0]} differs from the coordinator's" if found else f"the scenario needs {name}"
-        raise InputError(f"{problem}. Copy that file to this machine, and name its folder with --code.")
-
     def _local(self, reference: str) -> str:
         if not (place := plugins.split_file(reference)):
             return reference
-        if place[0].name not in self._code:
+        if not (code := self._code.get(str(place[0]))):
             raise InputError(f"the coordinator asked for {place[0].name}, which it did not declare.")
-        return f"{self._code[place[0].name]}:{place[1]}"
+        return f"{next(iter(code.values())).path}:{place[1]}"
 
     def _with_local_code(self, model: m.Model) -> m.Model:
         if "draw" in model.options:
             raise InputError("the coordinator named a `draw` function, which no agent needs.")
         return model._replace(family=self._local(model.family))
+
+
+def find_offered(wanted: dict[str, str], folders: list[Path]) -> Code:
+    """Code never crosses the wire. The coordinator may only name a file that this host's owner has offered.
+
+    That is a file in one of the folders, or in a package there. It and its imports must have the digests wanted.
+    """
+    first = next(iter(wanted), "")
+    is_plain = first.endswith(".py") and not Path(first).is_absolute() and ".." not in Path(first).parts
+    problems = []
+    for path in (folder.resolve() / first for folder in folders):
+        if is_plain and os.path.isfile(path) and first == next(iter(code := read_code(path))):
+            if (found := digests(code)) == wanted:
+                return code
+            name = next(name for name in (*wanted, *found) if wanted.get(name) != found.get(name))
+            problems.append(f"{code[name].path} differs from the coordinator's" if name in code else _needs(name))
+    raise InputError(
+        f"{[*problems, _needs(first)][0]}. Copy that file to this machine, and name its folder with --code."
+    )
+
+
+def _needs(name: str) -> str:
+    return f"the scenario needs {name}"

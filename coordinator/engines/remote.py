@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from hashlib import sha256
 from time import monotonic
 
 import numpy as np
 
 from beliefwire import __version__
+from beliefwire.agent.user_code import digests
 from beliefwire.coordinator.control.coordinator import Coordinator, Stage
 from beliefwire.coordinator.engines.host_server import HostConnection, HostServer
 from beliefwire.coordinator.engines.placement import place
@@ -167,7 +167,7 @@ class RemoteHosts:
         del self._newcomers[host]
         self._seats[seat], host.agents, host.reconnected = host, set(share), False
         model = model_for_agents(plan.model, [plan.network.index_of(name, "") for name in share])
-        code = {path.name: sha256(path.read_bytes()).hexdigest() for path in plan.code_files}
+        code = {path: digests(files) for path, files in plan.code.items()}
         reading = {
             key: value
             for key, value in plan.as_table()["observations"].items()

@@ -114,7 +114,7 @@ def plan_replicate(plan: Plan, replicate: int) -> Plan:
 
 def amend_plan(plan: Plan, changes: Mapping[str, Any]) -> Plan:
     """The plan with some dotted keys of its scenario changed. They must not be those of the graph or of a file."""
-    return make_plan(load_scenario(plan._scenario, changes), plan.seed.replicate, plan)
+    return make_plan(load_scenario(plan._scenario, changes, keeps_code=True), plan.seed.replicate, plan)
 
 
 def _truth(

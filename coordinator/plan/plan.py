@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array, Mask
 from beliefwire.agent.beliefs import Belief
 from beliefwire.agent.rules import Rule, find_rule
+from beliefwire.agent.user_code import Code
 from beliefwire.agent.weights import links_on
 from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.plan.faults import PlannedFault
@@ -96,10 +96,11 @@ class Plan:
         )[1]
         return self.seed.generator("links").integers(0, 2**63, len(links), dtype=np.uint64)[links]
 
-    @property
-    def code_files(self) -> list[Path]:
-        """The users' files that agents need. Observations are drawn by the coordinator alone."""
-        return [place[0] for name in (self.rule_name, self.model.family) if (place := plugins.split_file(name))]
+    @cached_property
+    def code(self) -> dict[str, Code]:
+        """The users' files that agents need, by path. Observations are drawn by the coordinator alone."""
+        places = filter(None, map(plugins.split_file, (self.rule_name, self.model.family)))
+        return {str(path): plugins.code_of(path) for path, _ in places}
 
     def as_table(self) -> dict[str, Any]:
         """The scenario with its defaults filled in, so that it means the same whatever later defaults are."""

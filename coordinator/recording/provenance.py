@@ -1,30 +1,84 @@
-"""The part of a run directory that says what was run: the resolved scenario and the graph."""
+"""The part of a run directory that says what was run: the resolved scenario, its inputs and code, and the graph."""
 
+import os
+import shutil
+import tomllib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tomli_w
 
+from beliefwire import __version__
+from beliefwire.agent import plugins
 from beliefwire.coordinator.inputs.values import as_text, is_missing
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory, replacing
-from beliefwire.coordinator.scenario.bundle import DATA_KEYS
+from beliefwire.coordinator.scenario import limits, objects, stored_inputs
+from beliefwire.coordinator.scenario.bundle import CODE_KEYS, DATA_KEYS, bundle, digest_of, entry_point_digests
 
 
 def write_scenario(plan: Plan, directory: Directory) -> None:
-    """A graph or DataFrame from the Python API is saved beside it."""
-    table = plan.as_table()
-    for section, key in DATA_KEYS:
+    """The first call stores the inputs. A later one, for a plan that was steered, leaves them as they were."""
+    table, path = plan.as_table(), directory.path / "scenario.toml"
+    if path.exists():
+        earlier = tomllib.loads(path.read_text(encoding="utf-8"))
+        for section, key in (*DATA_KEYS, *CODE_KEYS, ("graph", "names")):
+            if key in earlier[section]:
+                table[section][key] = earlier[section][key]
+    else:
+        table = _keep_inputs(table, directory)
+    directory.write_text(path.name, tomli_w.dumps(table))
+
+
+def keep_copy(source: Path, target: Path) -> bool:
+    """Copies a data file, with its permissions, unless it is too large or is a pipe."""
+    if kept := source.is_file() and source.stat().st_size <= limits.KEPT_BYTES:
+        with replacing(target) as temporary:
+            shutil.copy(source, temporary)
+    return kept
+
+
+def _keep_inputs(table: dict[str, Any], directory: Directory) -> dict[str, Any]:
+    """Returns the table with the names that the inputs have in the run directory."""
+    folder = directory.path
+    record = stored_inputs.Provenance(release=__version__, entry_points=entry_point_digests(table))
+    states = _name_objects(table)
+    bundled = bundle(table, "inputs/")
+    table = bundled.table
+    record.code_in_memory = {table[section][key]: state for (section, key), state in states.items()}
+    for name, file in bundled.code_files.items():
+        with replacing(folder / name) as temporary:
+            temporary.write_bytes(file.source)
+    for name, source in bundled.data.items():
+        if not keep_copy(source, folder / name):
+            record.not_copied[name] = [os.path.relpath(source, folder.resolve()), str(source)]
+            record.sha256[name] = digest_of(source) if source.is_file() else ""
+    for (section, key), kind in DATA_KEYS.items():
         source = table[section].get(key)
         if source is not None and not isinstance(source, str):
-            table[section][key] = name = (
-                f"inputs/{section}-{key}.{'parquet' if hasattr(source, 'columns') else 'graphml'}"
-            )
-            with replacing(directory.path / name) as temporary:
-                (_write_frame if hasattr(source, "columns") else _write_graph)(source, temporary)
-            if name.endswith("graphml"):
+            is_frame = hasattr(source, "columns")
+            table[section][key] = name = f"inputs/{kind}/{kind}.{'parquet' if is_frame else 'graphml'}"
+            with replacing(folder / name) as temporary:
+                (_write_frame if is_frame else _write_graph)(source, temporary)
+            if not is_frame:
                 table[section].setdefault("names", "id")
-    directory.write_text("scenario.toml", tomli_w.dumps(table))
+    for path in sorted(filter(Path.is_file, folder.glob("inputs/**/*"))):
+        record.sha256[str(path.relative_to(folder))] = digest_of(path)
+    directory.write_text(stored_inputs.NAME, record.model_dump_json(indent=1))
+    return table
+
+
+def _name_objects(table: dict[str, Any]) -> dict[tuple[str, str], objects.State]:
+    """Puts its file in the place of each class or function in memory, and returns the state that each is in."""
+    states = {}
+    for section, key in CODE_KEYS:
+        if (reference := table[section].get(key, "")).startswith(plugins.IN_MEMORY):
+            in_file = objects.file_reference(reference)
+            table[section][key] = in_file or reference.rpartition(":")[0]
+            if in_file:
+                states[section, key] = objects.state_in_memory(in_file)
+    return states
 
 
 def _write_frame(frame: Any, path: Any) -> None:

@@ -1,6 +1,7 @@
 """summary.json."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -36,7 +37,7 @@ def describe_plan(plan: Plan, engine: str) -> dict[str, Any]:
         },
         "parameter": list(plan.belief.likelihood.parts),
         "hypotheses": _squeezed(np.array(hypotheses)).tolist() if hypotheses else None,
-        "family": plan.model.family,
+        "family": Path(plan.model.family).name,
         "grid": plan.model.grid,
         "notes": plan.notes,
         "agents": {},

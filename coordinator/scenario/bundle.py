@@ -1,14 +1,44 @@
-"""A scenario with its files, for machines that share no disk with this one."""
+"""A scenario with its files, for a run directory and for machines that share no disk with this one."""
 
 import re
+from hashlib import file_digest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from beliefwire.agent import plugins
+from beliefwire.agent.beliefs import FAMILIES
+from beliefwire.agent.rules import RULES
+from beliefwire.agent.user_code import Code, File, digests
 from beliefwire.coordinator.scenario.schema import Scenario
+from beliefwire.protocol.errors import InputError
 
-DATA_KEYS = (("graph", "file"), ("graph", "nodes"), ("observations", "file"))
-CODE_KEYS = (("rule", "name"), ("model", "family"), ("model", "draw"))
+# Each key that can name a file, and the folder of a bundle that the file goes in.
+DATA_KEYS = {("graph", "file"): "graph", ("graph", "nodes"): "nodes", ("observations", "file"): "observations"}
+CODE_KEYS = {("rule", "name"): "rule", ("model", "family"): "likelihood", ("model", "draw"): "draw"}
+
+
+class Bundle(NamedTuple):
+    table: dict[str, Any]  # Its paths are relative, and its graphs and DataFrames are left as they are.
+    data: dict[str, Path]  # where each file is now, by its name in the table
+    code: dict[str, Code]  # by folder
+
+    @property
+    def code_files(self) -> dict[str, File]:
+        return {f"{folder}/{name}": file for folder, code in self.code.items() for name, file in code.items()}
+
+
+def bundle(table: dict[str, Any], prefix: str = "") -> Bundle:
+    table = table | {section: dict(table[section]) for section, _ in DATA_KEYS | CODE_KEYS}
+    data, folders = {}, dict[Path, str]()
+    for (section, key), folder in DATA_KEYS.items():
+        if isinstance(path := table[section].get(key), str):
+            table[section][key] = name = f"{prefix}{folder}/{re.sub(r'[^A-Za-z0-9._-]', '_', Path(path).name)[-200:]}"
+            data[name] = Path(path)
+    for (section, key), folder in CODE_KEYS.items():
+        if place := plugins.split_file(table[section].get(key, "")):
+            folder = folders.setdefault(place[0], prefix + folder)
+            table[section][key] = f"{folder}/{next(iter(plugins.code_of(place[0])))}:{place[1]}"
+    return Bundle(table, data, {folder: plugins.code_of(path) for path, folder in folders.items()})
 
 
 def code_references(scenario: Scenario) -> dict[tuple[str, str], str]:
@@ -16,15 +46,28 @@ def code_references(scenario: Scenario) -> dict[tuple[str, str], str]:
     return {place: name for place, name in names.items() if name}
 
 
-def bundle(table: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Path]]:
-    """The scenario's table with all its files in the same folder, and where each of those is now."""
-    files = {}
-    for section, key in DATA_KEYS:
-        if isinstance(path := table[section].get(key), str):
-            table[section][key] = name = f"{section}-{key}-{re.sub(r'[^A-Za-z0-9._-]', '_', Path(path).name)}"
-            files[name] = Path(path)
+def entry_point_digests(table: dict[str, Any]) -> dict[str, dict[str, str]]:
+    """Installed code goes in no bundle, so it is known by the SHA-256 of its files, under each dotted key."""
+    found = {}
     for section, key in CODE_KEYS:
-        if place := plugins.split_file(table[section].get(key, "")):
-            table[section][key] = f"{place[0].name}:{place[1]}"
-            files[place[0].name] = place[0]
-    return table, files
+        name = table[section].get(key)
+        group, built_in = ("rules", RULES) if section == "rule" else ("likelihoods", FAMILIES)
+        if name and ":" not in name and name not in built_in and (code := plugins.installed_code(name, group)):
+            found[f"{section}.{key}"] = digests(code)
+    return found
+
+
+def digest_of(path: Path) -> str:
+    """The SHA-256 of a file."""
+    try:
+        with path.open("rb") as file:
+            return file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def change_times(scenario: Scenario) -> dict[Path, tuple[int, int]]:
+    """The size and the time of the last change of each data file."""
+    sources = (getattr(getattr(scenario, section), key, None) for section, key in DATA_KEYS)
+    paths = [Path(source) for source in sources if isinstance(source, str) and Path(source).is_file()]
+    return {path: (path.stat().st_size, path.stat().st_ctime_ns) for path in paths}

@@ -10,6 +10,7 @@ REPLICATES = 100_000
 OUTAGES = 100_000
 ROUND_VALUES = 1 << 26  # the agents, times the most values that one of them reads in a round
 FILE_BYTES = 1 << 30  # after decompression
+KEPT_BYTES = 64 << 20  # A larger data file is hashed, and not copied into the results.
 SCENARIO_BYTES = 16 << 20
 
 

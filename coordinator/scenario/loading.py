@@ -15,6 +15,7 @@ from beliefwire.coordinator.scenario.bundle import code_references
 from beliefwire.coordinator.scenario.graph import Graph, GraphFile
 from beliefwire.coordinator.scenario.migration import migrate
 from beliefwire.coordinator.scenario.schema import Scenario
+from beliefwire.coordinator.scenario.stored_inputs import Provenance
 from beliefwire.coordinator.scenario.text import read_text
 from beliefwire.protocol.errors import InputError, suggest
 
@@ -36,8 +37,10 @@ def locate(source: str | Path) -> Path:
     raise InputError(f"{source}: no such file, and no shipped scenario of that name.{hint}")
 
 
-def load_scenario(source: str | Path | Mapping[str, Any] | Scenario, changes: Mapping[str, Any] = {}) -> Scenario:
-    """`changes` has dotted keys, such as "graph.n" or "faults.0.rate"."""
+def load_scenario(
+    source: str | Path | Mapping[str, Any] | Scenario, changes: Mapping[str, Any] = {}, keeps_code: bool = False
+) -> Scenario:
+    """`changes` has dotted keys, such as "graph.n". With `keeps_code`, users' files are not read anew."""
     if not isinstance(source, str | Path | Mapping | Scenario) or not isinstance(changes, Mapping):
         raise InputError("A scenario is a path, a shipped name, a dict or a Scenario, and `set` is a dict.")
     path, origin = None, ""
@@ -60,12 +63,15 @@ def load_scenario(source: str | Path | Mapping[str, Any] | Scenario, changes: Ma
     for key, value in changes.items():
         table = _with_value(table, key.split("."), value, key)
     _check_nesting(table, origin)
+    stored = Provenance.beside(path) if path else None
     try:
-        scenario = Scenario.model_validate(table, context=path and _file_finder(path, changes))
+        scenario = Scenario.model_validate(table, context=path and _file_finder(path, changes, stored))
     except ValidationError as error:
         raise InputError("\n".join(origin + _describe(problem) for problem in error.errors()[:5])) from None
-    for reference in code_references(scenario).values():
+    for reference in () if keeps_code else code_references(scenario).values():
         plugins.forget(reference)  # The file may have been edited since an earlier run in this process.
+    if path and stored:
+        stored.check_code(path.parent, scenario, changes)
     return scenario
 
 
@@ -80,7 +86,7 @@ def for_other_processes(scenario: Scenario) -> Scenario:
     return scenario
 
 
-def _file_finder(scenario: Path, changes: Mapping[str, Any]) -> Callable[[Path], Path]:
+def _file_finder(scenario: Path, changes: Mapping[str, Any], stored: Provenance | None) -> Callable[[Path], Path]:
     """A file is beside the scenario. One that a change names may be in the working folder instead."""
     changed = set(_paths_in(dict(changes)))
     is_shipped = scenario.parent == scenarios.FOLDER
@@ -88,7 +94,7 @@ def _file_finder(scenario: Path, changes: Mapping[str, Any]) -> Callable[[Path],
     def find(name: Path) -> Path:
         beside = scenario.parent / name
         if name not in changed:
-            return beside
+            return stored.find(scenario.parent, name) if stored else beside
         return next(filter(os.path.exists, (name, beside) if is_shipped else (beside, name)), name)
 
     return find

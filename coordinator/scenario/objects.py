@@ -45,7 +45,6 @@ def for_other_processes(reference: str) -> str:
             f"{name} was made in a notebook, a function or __main__, or is a partial with no name in its module, so "
             f'other processes cannot import it. Name it in a file of its own and pass "that_file.py:{name}", {way_out}.'
         )
-    plugins.forget(in_file)
     if changed := differences(state_in_memory(in_file), in_file):
         raise InputError(
             f"{changed} changed in this process, or the file has been edited since it was imported, and other "
@@ -58,6 +57,7 @@ def state_in_memory(reference: str) -> State:
     """Of the modules that this process itself has imported from the reference's files."""
     path, name = plugins.split_file(reference) or (Path(), "")
     code = read_code(path)
+    plugins.use([code])  # What is stored or sent must be the reading that this state was taken from.
     names = {Path(file.path).resolve(): name for name, file in code.items()}
     endings = tuple({file.name for file in names})
     modules = {}

@@ -13,8 +13,9 @@ from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory, refuse_if_used, to_json
 from beliefwire.coordinator.scenario import Scenario
+from beliefwire.coordinator.scenario.bundle import change_times
 from beliefwire.coordinator.scenario.loading import for_other_processes, load_scenario
-from beliefwire.protocol.errors import RunError
+from beliefwire.protocol.errors import InputError, RunError
 from beliefwire.result import Result
 
 if TYPE_CHECKING:
@@ -90,7 +91,10 @@ def prepare(checked: Scenario, engine: str, out: str | Path | None, remote: bool
     starts_processes = find_engine(engine).starts_processes
     if out:
         refuse_if_used(Path(out))
+    before = change_times(checked)
     plan = make_plan(for_other_processes(checked) if starts_processes else checked)
+    for path, _ in before.items() ^ change_times(checked).items():
+        raise InputError(f"{path} changed while it was being read, so the run could not keep what it used. Use a copy.")
     check_engine(plan, engine, remote)
     return plan
 

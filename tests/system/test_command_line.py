@@ -53,7 +53,9 @@ def test_a_failed_expectation_exits_1(start):
 def test_a_scenario_is_listed_copied_out_with_its_code_and_never_overwritten(start, run, tmp_path):
     assert set(shipped()) <= set(start("scenarios").finish().stdout.split())
     start("scenarios", "source-localisation").finish()
-    assert str(tmp_path) in run(tmp_path / "source-localisation.toml", rounds=2).scenario["model"]["family"]
+    (tmp_path / "range_sensor.py").write_text(text := (tmp_path / "range_sensor.py").read_text() + "# edited")
+    (used,) = run(tmp_path / "source-localisation.toml", rounds=2).path.rglob("range_sensor.py")
+    assert used.read_text() == text
     assert "never overwritten" in start("scenarios", "source-localisation").finish(2).stderr
 
 

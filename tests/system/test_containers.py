@@ -108,7 +108,7 @@ def test_the_top_level_compose_file_gives_the_local_result(compose, tmp_path, ru
 
 
 def test_a_deployed_compose_run_returns_its_status_with_files_and_code(compose, start, write, tmp_path, run):
-    write("mine.py", OWN_RULE)
+    write("mine.py", "import near\n" + OWN_RULE), write("near.py", "")
     data = {"file": write("d$ta.csv", "agent,value\n$a,1\nb,2\nc,4\n")}
     path = write(
         "s.toml", sensors(3, observations=data, rule={"name": "mine.py:Mine"}, expect={"disagreement": {"max": -1}})

@@ -78,8 +78,9 @@ def test_a_dask_cluster_gets_the_files_and_gives_the_same_table(write, tmp_path)
     guard = f"import os\nassert os.getcwd() != '/' or {str(tmp_path)!r} not in __file__\n"
     scenario = sensors(
         observations={"file": write("d.csv", "agent,value\n0,1\n1,2\n0,4\n")},
-        rule={"name": write("mine.py", guard + OWN_RULE) + ":Mine"},
+        rule={"name": write("mine.py", guard + "import near\n" + OWN_RULE) + ":Mine"},
     )
+    write("near.py", guard)
     values = {"graph.kind": ["path", "star", "cycle"]}
     try:
         local = beliefwire.sweep(scenario, values, out=tmp_path / "local")

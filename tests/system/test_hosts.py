@@ -7,6 +7,7 @@ import re
 import signal
 import socket
 import struct
+from hashlib import sha256
 
 import msgpack
 import numpy as np
@@ -27,6 +28,7 @@ from helpers import (
 from numpy.testing import assert_array_equal
 
 import beliefwire
+from beliefwire.agent.host.remote import find_offered
 from beliefwire.coordinator.engines.placement import place
 from beliefwire.coordinator.engines.processes import Processes, ThisMachine
 from beliefwire.coordinator.engines.watcher import Watcher
@@ -139,16 +141,38 @@ def test_hosts_read_their_own_observations(cluster, write, run, summary_of):
     assert "centralised" not in summary_of()
 
 
-@pytest.mark.parametrize("offered", ["same", "different"])
-def test_a_host_runs_only_the_code_that_it_has_itself(cluster, write, tmp_path, offered):
-    (tmp_path / "theirs").mkdir()
-    write("mine.py", OWN_RULE), write("theirs/mine.py", OWN_RULE + "# edited\n" * (offered == "different"))
-    coordinator, host = cluster.coordinator(sensors(rule={"name": "mine.py:Mine"}), 1), cluster.host("--code", "theirs")
-    if offered == "same":
-        assert "6 agents ran" in coordinator.finish().stdout
-    else:
-        assert "differs from the coordinator's" in host.finish(2).stderr
+@pytest.mark.parametrize(
+    ("name", "text", "complaint"),
+    [
+        ("unrelated.py", "", ""),
+        ("lab/mine.py", "from . import near", "lab/mine.py differs from the coordinator's"),
+        ("far.py", "# edited", "far.py differs from the coordinator's"),
+        ("far.py", None, "the scenario needs far.py"),
+    ],
+)
+def test_a_host_runs_only_the_code_that_it_has_itself(cluster, write, tmp_path, name, text, complaint):
+    for folder in ("ours", "theirs"):
+        (tmp_path / folder / "lab").mkdir(parents=True)
+        write(f"{folder}/lab/mine.py", "from . import near\n" + OWN_RULE)
+        write(f"{folder}/lab/near.py", "import far")
+        write(f"{folder}/far.py", "")
+    (tmp_path / "theirs" / name).unlink() if text is None else write(f"theirs/{name}", text)
+    coordinator = cluster.coordinator(sensors(rule={"name": "ours/lab/mine.py:Mine"}), 1)
+    host = cluster.host("--code", "elsewhere", "--code", "theirs")
+    if complaint:
+        assert complaint in host.finish(2).stderr
         assert "cannot run its agents" in coordinator.finish(3).stderr
+    else:
+        assert "6 agents ran" in coordinator.finish().stdout
+
+
+@pytest.mark.parametrize("name", ["../outside.py", "{}/outside.py", "below/inside.py", "notes.txt"])
+def test_a_host_offers_no_file_but_those_of_its_code_folder(write, tmp_path, name):
+    (tmp_path / "offered/below").mkdir(parents=True)
+    for file in ("outside.py", "offered/below/inside.py", "offered/notes.txt"):
+        write(file, "")
+    with pytest.raises(beliefwire.InputError, match="the scenario needs"):
+        find_offered({name.format(tmp_path): sha256(b"").hexdigest()}, [tmp_path / "offered"])
 
 
 def test_strangers_and_other_versions_get_nothing_and_stop_nothing(cluster, tmp_path, run, summary_of):

@@ -78,10 +78,14 @@ def test_what_earlier_releases_stored_still_opens(run, tmp_path, folder):
     for table in ("beliefs", "metrics", "centralised", "communities", "agents", "links"):
         stored = getattr(result, table).drop(columns="time_s", errors="ignore")
         pd.testing.assert_frame_equal(stored, getattr(again, table)[stored.columns], atol=1e-9)
-    assert "restart" in set(result.events["event"])
+    assert ("restart" in set(result.events["event"])) == bool(result.scenario["faults"])
     assert result.report().is_file()
     assert result.export()
-    state = Checkpoints(str(folder / "checkpoint"), run=1).latest()
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("format-*/checkpoint.a")), ids=lambda path: path.parent.name)
+def test_an_earlier_checkpoint_still_opens(path):
+    state = Checkpoints(str(path.with_suffix("")), run=1).latest()
     assert (state["round"], state["belief"].shape) == (3, (1, 2))
 
 

@@ -52,7 +52,9 @@ def host(
         list[str] | None, Option(metavar="NAME", help="Run exactly these agents. May be repeated.")
     ] = None,
     observations: Annotated[Path | None, Option(metavar="FILE", help="Its agents' data, which stays here.")] = None,
-    code: Annotated[Path | None, Option(metavar="DIR", help="Where the scenario's own rule or likelihood is.")] = None,
+    code: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="Where the scenario's own code is. May be repeated.")
+    ] = None,
     bind: Annotated[str, Option(metavar="ADDRESS", help="Where agents listen. Default: on all interfaces.")] = "",
     advertise: Annotated[
         str, Option(metavar="ADDRESS", help="What other hosts dial. Default: as the coordinator sees it.")
@@ -99,7 +101,7 @@ def host(
         interface=_interface(bind, advertised),
         ports=_port_range(ports) if ports else None,
         folder=state,
-        code_folders=[*filter(None, [code]), FOLDER],
+        code_folders=[*(code or ()), FOLDER],
         prepare=prepare,
         wait_s=time_option(wait, "--wait"),
         patience_s=time_option(patience, "--patience"),

@@ -28,17 +28,19 @@ class Deployment:
             raise InputError(f"--hosts: {self.hosts} hosts are too many for {self.plan.network.size} agents.")
         if self.plan.source is None:
             raise InputError("observations.on_hosts: start each host by hand, with its own --observations file.")
-        table, files = bundle(self.plan.as_table())
-        self.scenario_text = tomli_w.dumps(table)
-        self.files: dict[str, Path] = files
-        self.code = [path.name for path in self.plan.code_files]
+        bundled = bundle(self.plan.as_table())
+        self.scenario_text = tomli_w.dumps(bundled.table)
+        self.files = bundled.data | {name: Path(file.path) for name, file in bundled.code_files.items()}
+        self._code_folders = [folder for folder, code in bundled.code.items() if code in self.plan.code.values()]
+        self.code = [name for name in bundled.code_files if name.partition("/")[0] in self._code_folders]
 
     @property
     def coordinator_command(self) -> list[str]:
         return ["run", "/scenario/scenario.toml", "--listen", "--hosts", str(self.hosts), "--keys", "/keys"]
 
     def host_command(self, coordinator: str) -> list[str]:
-        return ["host", coordinator, "--keys", "/keys", *["--code", "/scenario"] * bool(self.code)]
+        offered = [word for folder in self._code_folders for word in ("--code", f"/scenario/{folder}")]
+        return ["host", coordinator, "--keys", "/keys", *offered]
 
     @property
     def host_memory_mib(self) -> int:

@@ -15,6 +15,11 @@ CONFIG_MAP_BYTES = 1_000_000
 AGENTS_PER_CORE = 250
 
 
+def _key(file: str) -> str:
+    """A ConfigMap's key may hold no slash, and only ASCII."""
+    return re.sub(r"[^A-Za-z0-9._]", lambda match: f"-{ord(match[0]):x}-", file).replace("-2f-", "-")
+
+
 def kubernetes_file(deployment: Deployment, name: str, data_claim: str | None) -> str:
     """With `data_claim`, the scenario's data files are to be put on that volume instead of in the ConfigMap."""
     if not re.fullmatch(r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?", name):
@@ -50,7 +55,7 @@ def kubernetes_file(deployment: Deployment, name: str, data_claim: str | None) -
             "volumeMounts": [
                 {"name": "key", "mountPath": "/keys", "readOnly": True},
                 *(
-                    {"name": "scenario", "mountPath": f"/scenario/{file}", "subPath": file, "readOnly": True}
+                    {"name": "scenario", "mountPath": f"/scenario/{file}", "subPath": _key(file), "readOnly": True}
                     for file in files
                 ),
             ],
@@ -109,7 +114,7 @@ def kubernetes_file(deployment: Deployment, name: str, data_claim: str | None) -
             "ConfigMap",
             "scenario",
             data={"scenario.toml": deployment.scenario_text},
-            binaryData={key: b64encode(path.read_bytes()).decode() for key, path in inline.items()},
+            binaryData={_key(key): b64encode(path.read_bytes()).decode() for key, path in inline.items()},
         ),
         thing(
             "v1",

@@ -3,20 +3,23 @@
 import json
 import os
 import signal
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
 from hashlib import sha256
+from importlib.metadata import version
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+import pyarrow.parquet as pq
 
+from beliefwire import __version__
+from beliefwire.agent import plugins
 from beliefwire.analysis.export import write_csv
 from beliefwire.coordinator.engines.engine import check_engine, find_engine
 from beliefwire.coordinator.engines.runner import execute
@@ -24,13 +27,14 @@ from beliefwire.coordinator.engines.watcher import Watcher
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.recording.directory import Store, concatenate, refuse_if_used, replacing
 from beliefwire.coordinator.scenario import Scenario, limits
-from beliefwire.coordinator.scenario.bundle import bundle
 from beliefwire.coordinator.scenario.loading import for_other_processes, load_scenario
 from beliefwire.coordinator.scenario.versioned import read_versioned
+from beliefwire.experiments.sweep_inputs import Inputs, Task
 from beliefwire.protocol.errors import InputError, RunError
 from beliefwire.streams import guard_streams
 
-FORMAT = 1
+FORMAT = 2
+LIBRARIES = ("networkx", "numpy", "scipy")  # Their releases may draw other numbers from a seed.
 MOST_SETTINGS = 100_000
 
 
@@ -39,8 +43,20 @@ class Setting(NamedTuple):
     scenario: Scenario
     keeps_beliefs: bool = False
 
+    @property
+    def shown(self) -> dict[str, Any]:
+        """The labels as a table can hold them."""
+        return {key: _label(value) for key, value in self.labels.items()}
+
     def __str__(self) -> str:
-        return " ".join(f"{key}={value}" for key, value in self.labels.items())
+        return " ".join(f"{key}={value}" for key, value in self.shown.items())
+
+
+def _label(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, int | float | str | None):
+        return value
+    return plugins.name_of(value) if callable(value) else str(value)
 
 
 def combinations(source: Any, values: Mapping[str, Sequence[Any]], fixed: Mapping[str, Any] = {}) -> list[Setting]:
@@ -55,20 +71,45 @@ def combinations(source: Any, values: Mapping[str, Sequence[Any]], fixed: Mappin
 class Sweep:
     def __init__(self, settings: list[Setting], engine: str | None, folder: Path | None, name: str = "sweep") -> None:
         """Without an engine, a setting runs on `array` if it can, or else on `simulated`."""
-        self.settings = settings = [s._replace(scenario=for_other_processes(s.scenario)) for s in settings]
-        fingerprint = _fingerprint(settings, engine)
+        self.settings = settings = [_checked(setting) for setting in settings]
+        self._inputs = Inputs([setting.scenario for setting in settings])
+        labels = [setting.shown for setting in settings]
+        facts = [FORMAT, __version__, *map(version, LIBRARIES), engine, labels, [s.keeps_beliefs for s in settings]]
+        fingerprint = sha256(json.dumps([facts, self._inputs.digests()]).encode()).hexdigest()
         self.folder = folder or Path("runs", f"{name}-{fingerprint[:10]}")
-        manifest = self.folder / "sweep.json"
-        if not manifest.exists():
-            refuse_if_used(self.folder)
-        elif read_versioned(manifest, FORMAT, fingerprint=str)["fingerprint"] != fingerprint:
-            raise InputError(f"{self.folder} holds another sweep, or this one with other files. Choose another --out.")
-        self._left = {
-            n: _choose_engine(s, engine) for n, s in enumerate(settings) if not self._part(n, "final").exists()
-        }
-        with replacing(manifest) as path:
-            labels = [setting.labels for setting in settings]
-            path.write_text(json.dumps({"format": FORMAT, "fingerprint": fingerprint, "settings": labels}, default=str))
+        self._refuse_another(fingerprint)
+        finished = self._finished()
+        self._left = {n: _choose_engine(s, engine) for n, s in enumerate(settings) if n not in finished}
+        with replacing(self.folder / "sweep.json") as path:
+            manifest = {"format": FORMAT, "release": __version__, "fingerprint": fingerprint, "settings": labels}
+            path.write_text(json.dumps(manifest))
+        self._inputs.keep(self.folder / "inputs")
+
+    def _refuse_another(self, fingerprint: str) -> None:
+        if not (self.folder / "sweep.json").exists():
+            return refuse_if_used(self.folder)
+        stored = read_versioned(self.folder / "sweep.json", FORMAT, fingerprint=str)
+        if (release := stored.get("release", "0.2.0 or earlier")) != __version__:
+            raise InputError(
+                f"{self.folder} was made by beliefwire {release}, whose numbers may differ. Choose another --out."
+            )
+        if stored["fingerprint"] != fingerprint:
+            raise InputError(
+                f"{self.folder} holds another sweep, or this one with other data, code or libraries. "
+                "Choose another --out."
+            )
+
+    def _finished(self) -> set[int]:
+        """The settings whose files are all whole. A power cut can leave one empty."""
+        finished, damaged = set(), set()
+        for path in self.folder.glob(f"settings/{'[0-9]' * 6}-*.parquet"):
+            try:
+                pq.read_metadata(path)
+            except (OSError, ValueError):
+                damaged.add(int(path.name[:6]))
+            if path.stem.endswith("-final"):
+                finished.add(int(path.name[:6]))
+        return finished - damaged
 
     def _part(self, number: int, table: str) -> Path:
         return self.folder / "settings" / f"{number:06}-{table}.parquet"
@@ -81,10 +122,10 @@ class Sweep:
         with _executor(workers, scheduler, self._left) as executor:
             futures = {}
             for number, engine in self._left.items():
-                setting = self.settings[number]
-                table, files = bundle(setting.scenario.as_table()) if scheduler else (setting.scenario.as_table(), {})
-                contents = {name: path.read_bytes() for name, path in files.items()}
-                futures[executor.submit(run_setting, table, contents, engine, setting.keeps_beliefs)] = number
+                self._part(number, "final").unlink(missing_ok=True)
+                task = self._inputs.task(number, shares_disk=not scheduler)
+                arguments = task, engine, self.settings[number].keeps_beliefs, __version__
+                futures[executor.submit(run_setting, *arguments)] = number
             for done, future in enumerate(as_completed(futures), len(self.settings) - len(futures) + 1):
                 number = futures.pop(future)
                 try:
@@ -97,10 +138,9 @@ class Sweep:
                         frame.to_parquet(path)
                 if progress:
                     progress(done / len(self.settings))
-        if failures:
-            raise RunError(f"{len(failures)} setting(s) failed, and the rest are kept in {self.folder}. {failures[0]}")
         final = self.table("final")
-        write_csv(final, self.folder / "sweep.csv")
+        if not final.empty:
+            write_csv(final, self.folder / "sweep.csv")
         for name, frame in {
             "sweep": final,
             "curves": self.table("metrics"),
@@ -109,31 +149,30 @@ class Sweep:
             if not frame.empty:
                 with replacing(self.folder / f"{name}.parquet") as path:
                     frame.to_parquet(path)
+        if failures:
+            raise RunError(f"{len(failures)} setting(s) failed, and the rest are kept in {self.folder}. {failures[0]}")
         return final
 
     def table(self, name: str) -> pd.DataFrame:
         """Every setting's rows, with the swept keys as the first columns."""
-        labels = pd.DataFrame([setting.labels for setting in self.settings])
+        labels = pd.DataFrame([setting.shown for setting in self.settings])
         for key in labels.columns[labels.dtypes == "object"]:
-            labels[key] = labels[key].map(lambda value: getattr(value, "__name__", None) or str(value))
-        parts = {n: pd.read_parquet(path) for n in range(len(labels)) if (path := self._part(n, name)).exists()}
+            labels[key] = labels[key].map(str)
+        finished = (n for n in range(len(labels)) if self._part(n, "final").exists())
+        parts = {n: pd.read_parquet(path) for n in finished if (path := self._part(n, name)).exists()}
         if not parts:
             return pd.DataFrame()
         rows = pd.concat(parts).droplevel(1)
         return labels.drop(columns=rows.columns, errors="ignore").join(rows, how="inner").reset_index(drop=True)
 
 
-def run_setting(
-    table: dict[str, Any], files: dict[str, bytes], engine: str, keeps_beliefs: bool
-) -> dict[str, pd.DataFrame]:
+def run_setting(task: Task, engine: str, keeps_beliefs: bool, release: str) -> dict[str, pd.DataFrame]:
     """On a worker. "final" comes last, since its file is the mark of a finished setting."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, data in files.items():
-            Path(folder, name).write_bytes(data)
-        store = Store(keeps_beliefs)
-        summary, _ = execute(
-            make_plan(Scenario.model_validate(table, context=Path(folder).joinpath)), engine, store, Watcher()
-        )
+    if release != __version__:
+        raise RunError(f"its worker runs beliefwire {__version__}, not {release}. Install the same everywhere.")
+    store = Store(keeps_beliefs)
+    with task.opened() as scenario:
+        summary, _ = execute(make_plan(scenario), engine, store, Watcher())
     if summary["status"] not in ("finished", "degraded"):
         raise RunError(summary["failure"] or "it was interrupted")
     tables = {name: _frame(concatenate(batches)) for name, batches in store.batches.items()}
@@ -151,35 +190,26 @@ def _frame(columns: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame({name: values if values.ndim == 1 else list(values) for name, values in columns.items()})
 
 
+@contextmanager
+def _naming(setting: Setting) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"With {setting}: {error}") from None
+
+
+def _checked(setting: Setting) -> Setting:
+    with _naming(setting):
+        return setting._replace(scenario=for_other_processes(setting.scenario))
+
+
 def _choose_engine(setting: Setting, engine: str | None) -> str:
     """It also meets, before anything runs, whatever would refuse the setting."""
-    try:
+    with _naming(setting):
         plan = make_plan(setting.scenario)
         engine = engine or ("simulated" if find_engine("array").objection(plan) else "array")
         check_engine(plan, engine)
-    except InputError as error:
-        raise InputError(f"With {setting}: {error}") from None
     return engine
-
-
-def _fingerprint(settings: list[Setting], engine: str | None) -> str:
-    digest, files = sha256(str(engine).encode()), set[Path]()
-    for setting in settings:
-        table, sources = bundle(setting.scenario.as_table())
-        digest.update(
-            json.dumps(table, sort_keys=True, default=lambda value: sha256(_contents(value)).hexdigest()).encode()
-        )
-        files.update(sources.values())
-    for path in sorted(files):
-        digest.update(path.read_bytes() if path.is_file() else b"")
-    return digest.hexdigest()
-
-
-def _contents(value: Any) -> bytes:
-    """Of a DataFrame or a graph."""
-    if hasattr(value, "columns"):
-        return repr(list(value.columns)).encode() + pd.util.hash_pandas_object(value).to_numpy().tobytes()
-    return repr((value.is_directed(), list(value.nodes(data=True)), list(value.edges(data=True)))).encode()
 
 
 @contextmanager
