@@ -85,7 +85,7 @@ def test_bad_input_exits_2_and_touches_nothing(start, write, tmp_path):
         "line 2": ["run", write("broken.toml", "seed = 1\nrounds = = 3\n")],
         "Did you mean 'karate'": ["run", "karat"],
         "never overwritten": ["run", "quickstart", "--out", "used"],
-        "Use --engine simulated": ["run", "hub-crash", "--engine", "array"],
+        "Use --engine simulated": ["run", "uneven-speeds", "--engine", "array"],
         "A key is given twice": ["sweep", "quickstart", "graph.n=3,4", "--set", "graph.n=7"],
         "not a run directory": ["report", "used"],
     }
