@@ -53,7 +53,9 @@ def test_a_failed_expectation_exits_1(start):
 def test_a_scenario_is_listed_copied_out_with_its_code_and_never_overwritten(start, run, tmp_path):
     assert set(shipped()) <= set(start("scenarios").finish().stdout.split())
     start("scenarios", "source-localisation").finish()
-    assert str(tmp_path) in run(tmp_path / "source-localisation.toml", rounds=2).scenario["model"]["family"]
+    (tmp_path / "range_sensor.py").write_text(text := (tmp_path / "range_sensor.py").read_text() + "# edited")
+    (used,) = run(tmp_path / "source-localisation.toml", rounds=2).path.rglob("range_sensor.py")
+    assert used.read_text() == text
     assert "never overwritten" in start("scenarios", "source-localisation").finish(2).stderr
 
 
@@ -83,7 +85,7 @@ def test_bad_input_exits_2_and_touches_nothing(start, write, tmp_path):
         "line 2": ["run", write("broken.toml", "seed = 1\nrounds = = 3\n")],
         "Did you mean 'karate'": ["run", "karat"],
         "never overwritten": ["run", "quickstart", "--out", "used"],
-        "Use --engine simulated": ["run", "hub-crash", "--engine", "array"],
+        "Use --engine simulated": ["run", "uneven-speeds", "--engine", "array"],
         "A key is given twice": ["sweep", "quickstart", "graph.n=3,4", "--set", "graph.n=7"],
         "not a run directory": ["report", "used"],
     }

@@ -78,8 +78,9 @@ def test_a_dask_cluster_gets_the_files_and_gives_the_same_table(write, tmp_path)
     guard = f"import os\nassert os.getcwd() != '/' or {str(tmp_path)!r} not in __file__\n"
     scenario = sensors(
         observations={"file": write("d.csv", "agent,value\n0,1\n1,2\n0,4\n")},
-        rule={"name": write("mine.py", guard + OWN_RULE) + ":Mine"},
+        rule={"name": write("mine.py", guard + "import near\n" + OWN_RULE) + ":Mine"},
     )
+    write("near.py", guard)
     values = {"graph.kind": ["path", "star", "cycle"]}
     try:
         local = beliefwire.sweep(scenario, values, out=tmp_path / "local")
@@ -120,3 +121,10 @@ def test_the_papers_figures_are_drawn_and_fall_as_a_power(start, tmp_path):
 def test_the_other_experiments_run_at_a_small_size(start, tmp_path, name, drawn):
     start("reproduce", name, "--set", "replicates=2", "--set", "rounds=50", "--out", "out").finish()
     assert drawn <= figures(tmp_path / "out")
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format": 1', '{"format": "x"}', '{"format": 1}', "\0\xff"])
+def test_a_damaged_sweep_json_is_refused(write, tmp_path, text):
+    write("sweep.json", text)
+    with pytest.raises(beliefwire.InputError, match=r"sweep\.json is damaged"):
+        beliefwire.sweep("quickstart", {"seed": [1]}, out=tmp_path)
