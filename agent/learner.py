@@ -1,6 +1,6 @@
 """One round of learning, for one agent or for all at once. Every engine and the baselines go through it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,18 @@ from beliefwire.agent.rules.checked import checked_steps
 from beliefwire.protocol.faults import Misconduct
 
 
+def tally_for(agents: Sequence[int], traced: int) -> Array:
+    """One column counts all observations, unless each of `traced` agents has its own."""
+    return np.eye(traced)[list(agents)] if traced else np.ones((1, 1))
+
+
 class Learner:
     """A round is `send` and then `update`, with the same evidence. Each array has a row for each agent."""
 
-    def __init__(self, model: Belief, prior: Array, make_rule: Callable[[], Rule], tallies: bool = False) -> None:
-        """With `tallies`, beliefs and evidence get a last column that counts observations."""
-        self.model, self._make_rule, self.tallies = model, make_rule, tallies
-        self._prior = np.pad(prior, ((0, 0), (0, int(tallies))))
+    def __init__(self, model: Belief, prior: Array, make_rule: Callable[[], Rule], tally: Array | None = None) -> None:
+        """Beliefs and evidence get more columns, to which each observation adds its agent's row of `tally`."""
+        self.model, self._make_rule, self._tally, self.tallies = model, make_rule, tally, tally is not None
+        self._prior = prior.copy() if tally is None else np.pad(prior, ((0, 0), (0, tally.shape[1])))
         self._misconduct: dict[int, Misconduct] = {}  # by row
         self._stubborn: dict[int, tuple[Array, Array | None]] = {}  # what each holds, and what it keeps saying
         self.forget()
@@ -32,7 +37,12 @@ class Learner:
     @property
     def held(self) -> Array:
         """How many observations' worth of evidence each agent holds, if it tallies."""
-        return self.rule.holdings(self.belief)[:, self.model.size]
+        return self.sources.sum(axis=1)
+
+    @property
+    def sources(self) -> Array:
+        """The columns of the tally."""
+        return self.rule.holdings(self.belief)[:, self.model.size : self.belief.shape[1]]
 
     def forget(self, rows: Indices | None = None) -> None:
         """Start from the prior. For only some rows, the rule's arrays with a row for each agent are reset there."""
@@ -54,7 +64,9 @@ class Learner:
     def evidence(self, block: Block) -> Array:
         """What Bayes' rule adds in each round of the block."""
         evidence = block.by_round(self.model.evidence(block.values))
-        return np.concatenate([evidence, block.counts()[..., None]], axis=-1) if self.tallies else evidence
+        if self._tally is None:
+            return evidence
+        return np.concatenate([evidence, block.counts()[..., None] * self._tally], axis=-1)
 
     def total_evidence(self, block: Block) -> Array:
         return self.model.lift(self.model.statistics(block.values).sum(axis=0))

@@ -8,7 +8,7 @@ from msgspec import Struct, to_builtins
 
 class Event(Struct, tag=True, kw_only=True, omit_defaults=True):
     time_s: float = -1.0  # Whoever logs the event sets its time, and its round if it has none.
-    round: int = 0
+    round: int = 0  # One more than the run has means after the last.
     agent: str = ""
 
     def record(self) -> dict[str, Any]:
@@ -59,6 +59,7 @@ class OutageBegan(Event):
     event: str  # crash or pause
     fault: int
     pid: int | None
+    for_good: bool = False
 
 
 class OutageEnded(Event):

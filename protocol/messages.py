@@ -133,6 +133,7 @@ class Spawn(Struct, array_like=True, kw_only=True):
     network_size: int | None
     origin: int  # These two are 0 unless the rule needs them.
     origins: int
+    traced: int  # the number of agents whose evidence a belief counts apart, or 0
     stake: float  # its weight in the network's conserved total, or 0 if nothing is conserved
     message_bytes: int  # roughly
     weights: str
@@ -228,8 +229,6 @@ class Counts:
     injected_loss: float = 0.0  # the expected number of losses
     injected_delay_s: float = 0.0
     delay_s: float = 0.0
-    ticks: int = 0  # of a free-running agent
-    used: dict[str, int] = field(default_factory=dict)  # on how many of them it had a belief from each speaker
     timers: int = 0
     lateness_s: float = 0.0
     worst_lateness_s: float = 0.0
@@ -246,6 +245,7 @@ class Account(NamedTuple):
     erased: float  # by empty restarts
     mass: float  # by which its belief is multiplied to give what it holds
     gains: dict[str, float]  # over each link, weighted by its stake; empty until the run ends
+    sources: list[float]  # how much of its belief came from each agent, if that is traced; empty until the run ends
 
 
 class AboutAgent(Tagged):

@@ -1,6 +1,7 @@
 """The two kinds of belief. Either is a vector x of natural parameters, to which each observation adds its evidence."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -119,17 +120,31 @@ class Finite(Belief):
     def read(self, x: Array) -> tuple[Array, Array]:
         probabilities = self.probabilities(x)
         best = self.points[x.argmax(axis=-1)]
+        choice = best if self.is_grid else self._unless_tied(best, x)
         if self._has_far_clusters:
             offsets, weights = self.points - best[..., None, :], probabilities[..., None]
             mean = (weights * offsets).sum(axis=-2)
-            return best + 0 * mean, np.sqrt((weights * (offsets - mean[..., None, :]) ** 2).sum(axis=-2))
+            return choice + 0 * mean, np.sqrt((weights * (offsets - mean[..., None, :]) ** 2).sum(axis=-2))
         centre = np.median(self.points, axis=0)
         mean = probabilities @ (self.points - centre)
         sd = np.sqrt(np.maximum(probabilities @ (self.points - centre) ** 2 - mean**2, 0.0))
-        return (centre + mean if self.is_grid else best + 0 * mean), sd
+        return (centre + mean if self.is_grid else choice + 0 * mean), sd
 
     def estimate(self, x: Array) -> Array:
-        return super().estimate(x) if self.is_grid else self.points[x.argmax(axis=-1)]
+        return super().estimate(x) if self.is_grid else self._unless_tied(self.points[x.argmax(axis=-1)], x)
+
+    def _unless_tied(self, best: Array, x: Array) -> Array:
+        return np.where(self.is_tied(x)[..., None], np.nan, best)
+
+    @cached_property
+    def cell(self) -> Array:
+        """The distance between a grid's points along each axis, or zeros for hypotheses."""
+        return np.array([np.diff(np.unique(axis)).max(initial=0.0) * self.is_grid for axis in self.points.T])
+
+    def spans(self, theta: Array) -> Mask:
+        """Whether theta is within the cells of the outermost points."""
+        low, high = self.points.min(axis=0) - self.cell / 2, self.points.max(axis=0) + self.cell / 2
+        return np.asarray(((low <= theta) & (theta <= high)).all(axis=-1))
 
     def expected_evidence(self, truths: Array) -> Expectation:
         """What one observation adds to x on average, for each agent's truth."""
@@ -142,8 +157,7 @@ class Finite(Belief):
         """
         best, rivals = self.points[evidence.mean.argmax(axis=-1)], evidence.contenders()
         far = np.zeros_like(rivals)
-        for axis, own in zip(self.points.T, best.T, strict=True):
-            cell = np.diff(np.unique(axis)).max(initial=0.0) if self.is_grid else 0.0
+        for axis, own, cell in zip(self.points.T, best.T, self.cell, strict=True):
             far |= np.abs(axis - own[:, None]) > 1.5 * cell
         return np.where((rivals & far).any(axis=-1, keepdims=True), np.nan, best)
 
@@ -164,4 +178,5 @@ class Finite(Belief):
         probabilities = self.probabilities(x)
         index = np.broadcast_to(self.nearest(theta), x.shape[:-1])[..., None]
         likelier = probabilities > np.take_along_axis(probabilities, index, axis=-1)
-        return ((probabilities * likelier) @ np.ones(self.size) < CREDIBILITY).astype(float)
+        is_credible = (probabilities * likelier) @ np.ones(self.size) < CREDIBILITY
+        return (is_credible & (self.spans(theta) if self.is_grid else True)).astype(float)

@@ -23,7 +23,7 @@ from beliefwire.agent.core.pairs import PairedLockstep
 from beliefwire.agent.core.reports import Reports
 from beliefwire.agent.core.rounds import Rounds
 from beliefwire.agent.core.sender import Sender
-from beliefwire.agent.learner import Learner
+from beliefwire.agent.learner import Learner, tally_for
 from beliefwire.agent.rules import Rule, find_rule, make_rule
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.events import AgentEvent
@@ -78,15 +78,14 @@ class Agent:
     def __init__(self, spec: m.Spawn, checkpoint: dict[str, Any] | None = None) -> None:
         self.spec, self._counts, model = spec, m.Counts(), build_belief(spec.model)
         prior = np.frombuffer(spec.prior)[None] if spec.prior else np.zeros((1, model.size))
-        self._learner = Learner(model, prior, self._make_rule, find_rule(spec.rule).tallies)
+        tally = tally_for([spec.origin], spec.traced) if find_rule(spec.rule).tallies else None
+        self._learner = Learner(model, prior, self._make_rule, tally)
         self._reports = Reports(spec, self._counts)
         self._neighbours = Neighbours(spec, model.may_rule_out, self._counts, self._log)
         self._injector = FaultInjector(spec, self._counts)
         self._sender = Sender(spec, self._injector, self._counts)
         lockstep = PairedLockstep if spec.partners else Lockstep
-        self._policy = (
-            FreeRunning(spec, self._counts) if spec.timing.free else lockstep(spec, self._neighbours, self._sender)
-        )
+        self._policy = FreeRunning(spec) if spec.timing.free else lockstep(spec, self._neighbours, self._sender)
         self._rounds = Rounds(spec, self._learner, self._neighbours, self._policy, self._sender, self._reports)
 
         self.phase, self._is_working = Phase.STARTING, False

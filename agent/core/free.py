@@ -11,9 +11,9 @@ LATEST = 0  # the key under which a neighbour's one frame is kept
 class FreeRunning(Policy):
     relays = True
 
-    def __init__(self, spec: m.Spawn, counts: m.Counts) -> None:
+    def __init__(self, spec: m.Spawn) -> None:
         super().__init__()
-        self._tick_s, self._counts = spec.timing.tick_s, counts
+        self._tick_s = spec.timing.tick_s
         self._offset_s = self._tick_s * chance(spec.seed, spec.agent, "phase")[0]  # so that agents tick out of step
         self._due_s: float | None = None
         self._fresh_s = {neighbour.name: neighbour.fresh_s for neighbour in spec.neighbours}
@@ -43,9 +43,6 @@ class FreeRunning(Policy):
             if speaker.frames
             and now_s <= self._stale_at_s.setdefault(speaker.name, now_s + self._fresh_s[speaker.name])
         ]
-        self.heard_rounds, used = self._latest_used, self._counts.used
+        self.heard_rounds = self._latest_used
         self._latest_used = self.heard_rounds | {frame.sender: frame.round for frame in frames}
-        self._counts.ticks += 1
-        for frame in frames:
-            used[frame.sender] = used.get(frame.sender, 0) + 1
         return frames

@@ -32,6 +32,7 @@ def chance(*key: object) -> tuple[float, float]:
 
 class FaultInjector:
     def __init__(self, spec: m.Spawn, counts: m.Counts) -> None:
+        self._traced = spec.traced
         self._key, self._counts, self._order = (spec.seed, spec.agent, spec.incarnation), counts, count()
         self._by_time: list[tuple[float, int, AgentFault]] = []  # heaps of the faults that are yet to begin
         self._by_round: list[tuple[float, int, AgentFault]] = []
@@ -93,13 +94,13 @@ class FaultInjector:
     def release(self, now_s: float) -> Iterator[Send]:
         while self._delayed and self._delayed[0][0] <= now_s:
             _, _, name, message = heappop(self._delayed)
-            self._delayed_bytes -= _size_of(message)
+            self._delayed_bytes -= self._size_of(message)
             yield (name,), message
 
     def _copies(self, neighbour: str, message: m.Frame | m.Status, now_s: float) -> int:
         link, counts = self._links[neighbour], self._counts
         link.sequence += 1
-        transit = Transit(link, now_s, _size_of(message), [0.0])
+        transit = Transit(link, now_s, self._size_of(message), [0.0])
         for fault in self.link_faults:
             if (numbers := fault.links.get(neighbour)) is not None and neighbour not in fault.planned:
                 fault.apply(transit, numbers, chance(self._key, neighbour, fault.number, link.sequence))
@@ -120,6 +121,7 @@ class FaultInjector:
             heappush(self._delayed, (now_s + delay_s, next(self._order), neighbour, message))
         return transit.delays_s.count(0.0)
 
-
-def _size_of(message: m.Frame | m.Status) -> int:
-    return FRAME_OVERHEAD_BYTES + len(message.payload if isinstance(message, m.Frame) else message.statement)
+    def _size_of(self, message: m.Frame | m.Status) -> int:
+        """The columns that trace influence are for the record, and so cost no bandwidth."""
+        size = len(message.payload) - 8 * self._traced if isinstance(message, m.Frame) else len(message.statement)
+        return FRAME_OVERHEAD_BYTES + size

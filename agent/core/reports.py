@@ -40,7 +40,7 @@ class Reports:
         self.is_due |= len(self._snapshots) > FULL_BYTES
 
     def log(self, event: AgentEvent, now_s: float, round_: int) -> None:
-        event.agent, event.time_s, event.round = self._spec.agent, now_s, min(round_, self._spec.rounds)
+        event.agent, event.time_s, event.round = self._spec.agent, now_s, min(round_, self._spec.rounds + 1)
         self._events.append(event)
         self.is_due = True
 
@@ -65,7 +65,7 @@ class Reports:
             recorded_rounds=self._rounds,
             recorded_times_s=self._times_s,
             snapshots=bytes(self._snapshots),
-            counts=replace(self._counts, dropped=dict(self._counts.dropped), used=dict(self._counts.used)),
+            counts=replace(self._counts, dropped=dict(self._counts.dropped)),
             events=self._events,
             **state,
         )

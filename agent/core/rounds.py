@@ -143,7 +143,8 @@ class Rounds:
                     zip(self._neighbours.by_name, self.ledger.gains()[:, learner.model.size].tolist(), strict=True)
                 )
             mass = float(holdings[-1]) if learner.rule.conserves == "shares" else 1.0
-            account = m.Account(float(holdings[learner.model.size]), self._erased, mass, dict(gains))
+            sources = learner.sources[0].tolist() if is_final else []
+            account = m.Account(float(learner.held[0]), self._erased, mass, dict(gains), sources)
         return {
             "observations": self.observations.count_before(self.round) - self._observations_lost,
             "observations_lost": self._observations_lost,

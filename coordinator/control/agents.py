@@ -101,7 +101,7 @@ class AgentTable:
         agent.state, agent.quiet_s = TRANSITIONS[agent.state, trigger], 0.0
 
     def log(self, event: Event, agent: AgentRecord | None = None) -> None:
-        event.time_s, event.round = self.now_s, min(event.round or self.now.round, self._rounds)
+        event.time_s, event.round = self.now_s, min(event.round or self.now.round, self._rounds + 1)
         event.agent = agent.name if agent else ""
         self.events.append(event)
 

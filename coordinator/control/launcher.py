@@ -54,6 +54,7 @@ class Launcher:
     def __init__(self, plan: Plan, setup: Setup, agents: AgentTable) -> None:
         self._setup, self._agents, self._incarnations = setup, agents, 0
         self.timing, self._origins = timing_for(plan, setup), count(plan.network.size)
+        self._traced = plan.traced  # Steering changes the plan, but must not change the size of a message.
         self._contacts: defaultdict[int, list[int]] = defaultdict(list)
         for round_, arc in zip(*(part.tolist() for part in plan.network.contacts or ()), strict=True):
             self._contacts[arc].append(round_)
@@ -107,7 +108,8 @@ class Launcher:
             rule=plan.rule_name,
             rule_options=dict(plan.rule_options),
             network_size=network.size if plan.rule.needs_size else None,
-            origin=(agent.origin or index) * plan.rule.needs_origins,
+            origin=(agent.origin or index) if plan.rule.needs_origins else index * bool(self._traced),
+            traced=self._traced,
             origins=plan.origins * plan.rule.needs_origins,
             stake=0.0 if plan.stakes is None else float(plan.stakes[index]),
             message_bytes=plan.message_bytes,

@@ -148,6 +148,8 @@ class Outages:
         outage = agent.outage
         assert outage
         round_ = outage.window.at_round or agent.rounds + 1
-        self._agents.log(OutageBegan(outage.kind, outage.number, agent.pid, round=round_), agent)
+        self._agents.log(
+            OutageBegan(outage.kind, outage.number, agent.pid, not outage.window.ends, round=round_), agent
+        )
         if not outage.window.ends:
             self._agents.move(agent, Trigger.STAY_AWAY)

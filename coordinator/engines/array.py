@@ -8,7 +8,7 @@ import numpy as np
 
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array, Mask, columns
-from beliefwire.agent.learner import Learner
+from beliefwire.agent.learner import Learner, tally_for
 from beliefwire.agent.observations import Block
 from beliefwire.agent.rules import Heard, Rule, make_rule
 from beliefwire.agent.rules.checked import BadResult
@@ -62,7 +62,8 @@ class ArrayEngine(Engine):
         self._recorded = iter(self.recorder.rounds.tolist())
         with self._blaming_agents():  # Without faults there is nothing to account for, so the tally is spared.
             tallies = plan.rule.tallies and (plan.rule.settles or bool(plan.faults))
-            self._learner = learner = Learner(plan.belief, self._prior, self._make_rule, tallies)
+            tally = tally_for(range(plan.traced), plan.traced) if tallies else None
+            self._learner = learner = Learner(plan.belief, self._prior, self._make_rule, tally)
         self._next_recorded = next(self._recorded)
         self._record(learner, learner.belief, np.zeros_like(learner.belief))
         for block in plan.source.between(1, plan.rounds, CHUNK_VALUES // self._prior.size):
@@ -116,7 +117,8 @@ class ArrayEngine(Engine):
         outcome.events = faults.events
         if learner and learner.tallies and is_complete:
             mass = learner.rule.holdings(learner.belief)[:, -1] if learner.rule.conserves == "shares" else None
-            outcome.holdings = Holdings(learner.held, faults.erased, faults.last_held, mass)
+            sources = learner.sources if self.plan.traced else None
+            outcome.holdings = Holdings(learner.held, faults.erased, faults.last_held, mass, sources)
         return outcome
 
     def _make_rule(self) -> Rule:

@@ -55,7 +55,7 @@ class ArrayFaults:
         learner.misbehave(dict(self._misconduct))
 
     def _log(self, event: events.Event, agent: int, round_: int) -> None:
-        event.agent, event.round = self._plan.network.names[agent], min(round_, self._plan.rounds)
+        event.agent, event.round = self._plan.network.names[agent], min(round_, self._plan.rounds + 1)
         event.time_s = (event.round - 1) * self._round_s
         self.events.append(event)
 
@@ -71,7 +71,7 @@ class ArrayFaults:
         agent = outage.agent
         if self.dead[agent]:
             return
-        self._log(events.OutageBegan(outage.kind, outage.number, None), agent, round_)
+        self._log(events.OutageBegan(outage.kind, outage.number, None, not outage.window.ends), agent, round_)
         held = learner.held[agent] if learner.tallies else 0.0
         if not outage.window.ends:
             self.present[agent], self.dead[agent], self.last_rounds[agent] = False, True, round_ - 1

@@ -29,6 +29,8 @@ class PlannedFault(NamedTuple):
     parts: Mapping[int, AgentFault]  # by agent
     outages: Sequence[Outage]
     biases: Sequence[Bias]
+    is_idle: bool = False  # It has nothing to do, as with a rate of 0, and so cannot fail to happen.
+    is_random: bool = False  # whether chance decides whom it strikes
 
 
 @dataclass
@@ -91,7 +93,10 @@ class FaultResolver:
                 assert_never(fault)
         if window.at_round > self.rounds:  # It would otherwise begin while free-running agents relay.
             return PlannedFault(fault.kind, {}, [], [])
-        return PlannedFault(fault.kind, parts, [o for o in outages if o.window.at_round <= self.rounds], biases)
+        outages = [outage for outage in outages if outage.window.at_round <= self.rounds]
+        is_idle, is_random = not (parts or outages or biases), isinstance(fault, schema.Churn)
+        biases = [bias for bias in biases if bias.first_round <= self.rounds]
+        return PlannedFault(fault.kind, parts, outages, biases, is_idle, is_random)
 
     def _planned(self, window: Window, cut: Any) -> frozenset[str]:
         return frozenset(cut if window.is_in_rounds and not self.free else ())

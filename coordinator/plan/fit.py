@@ -6,6 +6,7 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import Belief, Family, Finite
+from beliefwire.coordinator.plan.plan import Plan
 
 
 def is_own_fit(belief: Belief, truths: Array) -> bool:
@@ -17,7 +18,8 @@ def is_own_fit(belief: Belief, truths: Array) -> bool:
 def best_fit(belief: Belief, truths: Array, weigh: Callable[[Array], Array]) -> Array:
     """theta*, for each row that `weigh` makes of the agents' expected statistics. `weigh` must be linear.
 
-    It is NaN for a tie, where a sample cannot settle it, and where the likelihood has no `draw` to ask.
+    It is NaN for a tie, where a sample cannot settle it, and where the likelihood has no `draw` to ask. It may lie
+    beyond a grid.
     """
     family = belief.likelihood
     if is_own_fit(belief, truths):
@@ -29,4 +31,18 @@ def best_fit(belief: Belief, truths: Array, weigh: Callable[[Array], Array]) -> 
     else:
         assert isinstance(family, Family)
         theta = family.mode(weigh(family.expected(truths)))
-    return theta.clip(belief.points.min(axis=0), belief.points.max(axis=0)) if isinstance(belief, Finite) else theta
+    return theta
+
+
+def own_best(plan: Plan, truth: Array) -> Array:
+    """The hypothesis that is each agent's truth, or else the one that diverges least from it.
+
+    It is NaN where several tie, where a sample cannot settle it, and where the likelihood has no `draw` to ask.
+    """
+    belief = plan.belief
+    assert isinstance(belief, Finite)
+    listed = (belief.index_of(truth) >= 0)[:, None]
+    if listed.all() or not belief.likelihood.can_draw:
+        return np.where(listed, truth, np.nan)
+    evidence = belief.expected_evidence(np.broadcast_to(truth, (plan.network.size, truth.shape[1])))
+    return np.where(listed, truth, belief.best_fit(evidence))

@@ -23,6 +23,8 @@ from beliefwire.coordinator.sources.truth import Truth
 from beliefwire.protocol.faults import Outage
 from beliefwire.protocol.messages import Model
 
+MOST_TRACED_AGENTS = 200
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Plan:
@@ -70,10 +72,16 @@ class Plan:
         return self.network.size + sum(outage.restart == "empty" for outage in self.outages)
 
     @property
+    def traced(self) -> int:
+        """Where no law fixes the agents' influence, beliefs count each agent's observations apart, if that is cheap."""
+        is_open = self.rule.accumulates and self.rule.tallies and self.stakes is None and (self.faults or self.free)
+        return self.network.size if is_open and self.network.size <= MOST_TRACED_AGENTS else 0
+
+    @property
     def message_bytes(self) -> int:
         """Roughly, since a user's rule may send any number of columns."""
         copies = self.origins if self.rule.needs_origins else 2 if self.free and self.stakes is not None else 1
-        return 8 * (self.belief.size + 1) * copies
+        return 8 * (self.belief.size + (self.traced or 1)) * copies
 
     @property
     def has_changing_links(self) -> bool:

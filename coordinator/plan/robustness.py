@@ -10,7 +10,7 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
 from beliefwire.agent.beliefs import Family, Finite
-from beliefwire.coordinator.plan.optimum import own_best
+from beliefwire.coordinator.plan.fit import own_best
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.reach import TooCostly, passed_on
 

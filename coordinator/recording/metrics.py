@@ -10,10 +10,11 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices, Mask, weighted_logs
 from beliefwire.agent.beliefs import Family
-from beliefwire.coordinator.plan.optimum import Optimum, influence, optimum, own_best
+from beliefwire.coordinator.plan.fit import own_best
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.baselines import Baselines
-from beliefwire.protocol.faults import Misconduct
+from beliefwire.coordinator.recording.history import History
+from beliefwire.coordinator.recording.target import Optimum, Target
 
 Columns = dict[str, Any]
 MOST_COMMUNITIES = 200
@@ -37,8 +38,9 @@ class Stretch:
     truth: Array | None
     best: Optimum | None
     alone: Array  # each agent's estimate if it heard nobody, or NaN if the observations are on the hosts
-    central: Array
+    central: Array  # the estimate of one observer of all the data in the agent's piece of the graph
     central_sd: Array
+    overall: Array  # that of one observer of everything
 
     @cached_property
     def counted(self) -> Mask:
@@ -46,7 +48,7 @@ class Stretch:
 
     @cached_property
     def target(self) -> Array:
-        return self.central if self.best is None else self.best.theta[None]
+        return self.central if self.best is None else self.best.theta
 
     @cached_property
     def mean(self) -> Array:
@@ -63,10 +65,19 @@ class Stretch:
         best = self.central if self.truth is None else own_best(self.plan, self.truth)
         return np.where(np.isnan(best[..., 0]), np.nan, (self.estimate == best).all(axis=-1))
 
+    def of_present(self, values: Array) -> Array:
+        """Of values that have an entry for each agent, or one for all."""
+        return values[:, self.present] if values.shape[1] > 1 and self.present.any() else values
+
     def average(self, values: Array, among: Mask | bool = True) -> Array:
         """Over the counted agents of each round."""
         counted = self.counted & among
         return np.where(counted, values, 0.0).sum(axis=1) / counted.sum(axis=1)
+
+    def average_present(self, values: Array, among: Mask | bool = True) -> Array:
+        """Over the agents that are there, whether or not they have an estimate."""
+        present = self.present & among
+        return np.where(present, values, 0.0).sum(axis=1) / present.sum()
 
     def average_known(self, values: Array) -> Array:
         return self.average(values, np.isfinite(values))
@@ -89,6 +100,11 @@ def _risk_over_best(s: Stretch, statistics: Array) -> Array:
     return weighted_logs(statistics, family.basis(s.best.theta)) - weighted_logs(statistics, family.basis(s.estimate))
 
 
+def _excess(s: Stretch) -> Array:
+    assert s.best and s.best.statistics is not None
+    return np.maximum(s.average(_risk_over_best(s, s.best.statistics)), 0)
+
+
 def _optimality_gap(s: Stretch) -> Array:
     assert s.truth is not None
     gaps = _risk_over_best(s, s.plan.belief.likelihood.expected(np.broadcast_to(s.truth, s.estimate.shape[1:])))
@@ -108,75 +124,81 @@ class Metric(NamedTuple):
 
 METRICS = (
     Metric("agents", lambda s: s.counted.sum(axis=1)),
+    Metric("without_estimate", lambda s: s.present.sum() - s.counted.sum(axis=1)),
     Metric("estimate", lambda s: s.mean),
-    Metric("target", lambda s: np.broadcast_to(s.target.mean(axis=1), s.mean.shape)),
-    Metric("centralised", lambda s: s.central[:, 0]),
+    Metric("target", lambda s: np.broadcast_to(s.of_present(s.target).mean(axis=1), s.mean.shape)),
+    Metric("centralised", lambda s: s.overall[:, 0]),
     Metric("error", lambda s: np.sqrt(s.average(_squared(s.estimate - s.target)))),
     Metric("error_alone", lambda s: np.sqrt(s.average_known(_squared(s.alone - s.target)))),
-    Metric("error_centralised", lambda s: np.sqrt(_squared(s.central - s.target).mean(axis=1))),
+    Metric("error_centralised", lambda s: np.sqrt(s.of_present(_squared(s.central - s.target)).mean(axis=1))),
     Metric("disagreement", lambda s: np.sqrt(s.spread)),
     Metric("spread", lambda s: s.spread),
     Metric(
         "coverage", lambda s: s.average(s.plan.belief.covers(s.x, np.nan_to_num(s.target)), ~np.isnan(s.target[..., 0]))
     ),
     Metric("width", lambda s: s.average_known((s.sd / s.central_sd).mean(axis=-1))),
-    Metric("share_right", lambda s: s.average(s.right)),
+    Metric("share_right", lambda s: s.average_present(s.right)),
     Metric("consensus", _consensus),
-    Metric(
-        "excess", lambda s: s.best and np.maximum(s.average(_risk_over_best(s, s.best.statistics)), 0), _has_divergence
-    ),
+    Metric("excess", _excess, _has_divergence),
     Metric("optimality", _optimality_gap, _has_divergence, is_relative=True),
 )
 
 
 class Metrics:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self._parts = plan, plan.belief.likelihood.parts
-        self._baselines = Baselines(plan)
-        self._shares = influence(plan) if plan.truth else np.empty(0)
-        parts = (item for fault in plan.faults for item in fault.parts.items())
-        self._misconduct = [(agent, part.window) for agent, part in parts if isinstance(part, Misconduct)]
+    def __init__(self, plan: Plan, history: History) -> None:
+        self.plan, self._parts, self._history = plan, plan.belief.likelihood.parts, history
+        self._baselines: Baselines | None = None
+        self.target = Target(plan)
         self._scales: dict[str, float] = {}  # of the relative metrics
-        self._optimum: tuple[Any, Optimum] | None = None
         names = [] if plan.communities is None else np.unique(plan.communities).tolist()
         self._communities = {name: plan.communities == name for name in names} if len(names) <= MOST_COMMUNITIES else {}
         self.centralised: list[Array] = []  # the beliefs, in the rounds last measured
+        self.latest: Stretch | None = None
 
     def measure(self, rounds: Indices, x: Array, estimate: Array, sd: Array) -> Iterator[tuple[Columns, Columns]]:
         """Columns for the network and for its communities, a stretch at a time."""
-        truth, self.centralised = self.plan.truth, []
-        present = ~np.isnan(x[..., 0])
-        for agent, window in self._misconduct:  # One that goes by the clock is taken to last the whole run.
-            first = 0 if window.at_round <= 1 else window.at_round
-            end = np.inf if window.at_s or window.rounds is None else max(1, first) + window.rounds
-            present[(rounds >= first) & (rounds < end), agent] = False
-        epochs = np.searchsorted([first for first, _ in truth.epochs[1:]] if truth else [], rounds, side="right")
-        changes = np.flatnonzero((present[1:] != present[:-1]).any(axis=1) | (np.diff(epochs) != 0)) + 1
+        truth, self.centralised, cuts = self.plan.truth, [], self._history.cuts(only_lasting=True)
+        is_honest = np.ones(x.shape[:2], dtype=bool)
+        for agent, _, misbehaves in self._history.misconduct(rounds):
+            is_honest[misbehaves, agent] = False
+        states = np.hstack([is_honest, ~np.isnan(x[..., 0])])
+        marks = [first for first, _ in truth.epochs[1:]] if truth else []
+        epochs = np.searchsorted(
+            sorted({*marks, *(round_ for cut in cuts for round_ in cut[1:])}), rounds, side="right"
+        )
+        changes = np.flatnonzero((states[1:] != states[:-1]).any(axis=1) | (np.diff(epochs) != 0)) + 1
         for first, end in pairwise([0, *changes, len(rounds)]):
-            rows = slice(first, end)
+            rows, cut = slice(first, end), [arc for arc, *span in cuts if span[0] <= rounds[first] < span[1]]
             with np.errstate(all="ignore"):
-                stretch = self._stretch(rounds[rows], x[rows], estimate[rows], sd[rows], present[first])
-                yield self._of_network(stretch), self._of_communities(stretch)
+                self.latest = self._stretch(rounds[rows], x[rows], estimate[rows], sd[rows], is_honest[first], cut)
+                yield self._of_network(self.latest), self._of_communities(self.latest)
 
-    def _stretch(self, rounds: Indices, x: Array, estimate: Array, sd: Array, present: Mask) -> Stretch:
-        plan, belief = self.plan, self.plan.belief
-        truth = plan.truth.at(int(rounds[0])) if plan.truth else None
+    def _stretch(
+        self, rounds: Indices, x: Array, estimate: Array, sd: Array, is_honest: Mask, cut: list[int]
+    ) -> Stretch:
+        plan, belief, history = self.plan, self.plan.belief, self._history
+        truth, present = plan.truth.at(int(rounds[0])) if plan.truth else None, is_honest & ~np.isnan(x[0, :, 0])
         alone = central = central_sd = np.full((len(rounds), 1, len(self._parts)), np.nan)
+        counts = best = None
         if plan.source:
-            alone_x, central_x = self._baselines.at(plan, rounds)
-            alone, (central, central_sd) = belief.estimate(alone_x), belief.read(central_x)
-            self.centralised += list(central_x)
-        best = None if truth is None else self._optimum_for(truth, present)
-        return Stretch(plan, rounds, x, estimate, sd, present, truth, best, alone, central, central_sd)
+            if self._baselines is None or self._baselines.returns != history.returns:
+                self._baselines = Baselines(plan, history)
+            found = self._baselines.at(plan, rounds)
+            alone, (central, central_sd) = belief.estimate(found.alone), belief.read(found.central)
+            self.centralised += list(found.central[:, :1])
+            counts = None if plan.source.is_drawn else found.counts
+        if plan.truth and truth is not None:
+            counts = self._rounds_observed(plan.truth.since(int(rounds[0])), rounds) if counts is None else counts
+            # A rule that counts its observations never forgets them, even if they are those of a dead agent.
+            best = self.target.find(truth, counts * (is_honest if plan.rule.tallies else present), present, cut)
+        own = 1 + plan.network.components if central.shape[1] > 1 else [0]
+        overall, central, central_sd = central[:, :1], central[:, own], central_sd[:, own]
+        return Stretch(plan, rounds, x, estimate, sd, present, truth, best, alone, central, central_sd, overall)
 
-    def _optimum_for(self, truth: Array, present: Mask) -> Optimum:
-        key = id(truth), present.tobytes()
-        if self._optimum is None or self._optimum[0] != key:
-            network, shares = self.plan.network, self._shares
-            if not (network.reversible or present.all()):
-                shares = influence(self.plan, present[network.speakers] & present[network.listeners])
-            self._optimum = key, optimum(self.plan, truth, shares, present)
-        return self._optimum[1]
+    def _rounds_observed(self, since: int, rounds: Indices) -> Array:
+        first, end = np.maximum(self._history.first_rounds, since), self._history.end_rounds
+        is_even = first.max() == since and end.min() > rounds[-1]
+        return np.ones((1, 1)) if is_even else np.maximum(np.minimum(rounds[:, None] + 1, end) - first, 0.0)
 
     def _of_network(self, stretch: Stretch) -> Columns:
         table: Columns = {}
@@ -190,7 +212,7 @@ class Metrics:
     def _of_communities(self, s: Stretch) -> Columns:
         if not self._communities:
             return {}
-        values = {**by_part("estimate", s.estimate, self._parts), "share_right": s.right}
+        values = by_part("estimate", s.estimate, self._parts)
         values["error"] = s.right * np.nan if s.truth is None else _squared(s.estimate - s.truth)
         if s.plan.model.hypotheses and s.plan.belief.size > 1:
             values["log_ratio"] = s.x[..., 0] - s.x[..., 1]
@@ -200,6 +222,7 @@ class Metrics:
             "community": np.repeat(list(self._communities), len(s.rounds)),
             "agents": np.concatenate([s.counted[:, group].sum(axis=1) for group in groups]),
             **{name: np.concatenate([s.average(v, group) for group in groups]) for name, v in values.items()},
+            "share_right": np.concatenate([s.average_present(s.right, group) for group in groups]),
         }
         return {**table, "error": np.sqrt(table["error"])}
 

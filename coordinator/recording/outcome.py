@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array
+from beliefwire.agent.arrays import Array, Mask
 from beliefwire.coordinator.control.agents import GONE, State
 from beliefwire.coordinator.control.coordinator import Coordinator, Stage
 from beliefwire.coordinator.control.snapshots import Rows
@@ -20,6 +20,7 @@ class Holdings(NamedTuple):
     erased: Array  # by its empty restarts
     gone: Array  # with it, if it died. Only the total is sure, since nobody knows what two dead agents exchanged.
     mass: Array | None  # under push-sum
+    sources: Array | None  # how much of it came from each agent, if that was traced
 
 
 @dataclass
@@ -35,6 +36,10 @@ class Outcome:
     events: list[Event] = field(default_factory=list)
     failure: str = ""
     holdings: Holdings | None = None  # if the rule tallies
+
+    @property
+    def living(self) -> Mask:
+        return np.asarray(np.array(self.agents["state"]) == "finished")
 
 
 def outcome_of(core: Coordinator, started_s: float, run_s: float) -> Outcome:
@@ -82,7 +87,7 @@ def outcome_of(core: Coordinator, started_s: float, run_s: float) -> Outcome:
 
 def _holdings(core: Coordinator) -> Holdings:
     """What a dead agent took with it is worked out from its own observations and its living neighbours' ledgers."""
-    plan, agents, nothing = core.plan, core.agents.all, Account(0.0, 0.0, 1.0, {})
+    plan, agents, nothing = core.plan, core.agents.all, Account(0.0, 0.0, 1.0, {}, [])
     accounts = [(agent.report and agent.report.account) or nothing for agent in agents]
     held, erased, mass = np.array([account[:3] for account in accounts]).T
     gone = np.zeros(len(agents))
@@ -92,4 +97,6 @@ def _holdings(core: Coordinator) -> Holdings:
             living = (other for other in plan.network.neighbours[agent.index] if agents[other].state not in GONE)
             given = sum(accounts[other].gains.get(agent.name, 0.0) for other in living)
             gone[agent.index] = observed - erased[agent.index] - given / plan.stakes[agent.index]
-    return Holdings(held, erased, gone, mass if plan.rule.conserves == "shares" else None)
+    width = max(len(account.sources) for account in accounts)
+    sources = np.array([account.sources or [0.0] * width for account in accounts]) if width > 1 else None
+    return Holdings(held, erased, gone, mass if plan.rule.conserves == "shares" else None, sources)

@@ -10,6 +10,7 @@ from beliefwire.coordinator.control.coordinator import Coordinator
 from beliefwire.coordinator.control.snapshots import Rows
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory, Store, concatenate
+from beliefwire.coordinator.recording.history import History
 from beliefwire.coordinator.recording.metrics import Columns, Metrics, by_part
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.provenance import write_graph
@@ -23,7 +24,8 @@ BATCH_VALUES = 1 << 19  # measured at once
 class Recorder:
     def __init__(self, plan: Plan, store: Store) -> None:
         self.plan, self.store = plan, store
-        self.metrics = Metrics(plan)
+        self.history = History(plan)
+        self.metrics = Metrics(plan, self.history)
         self.rounds = plan.recording.rounds
         self._names = np.array(plan.network.names, dtype=object)
         self._held: list[Rows] = []
@@ -47,6 +49,8 @@ class Recorder:
             self._held_values += rows.snapshots.size
 
     def log(self, events: list[Event]) -> None:
+        for event in events:
+            self.history.take(self.plan, event)
         if events:
             self.events += events
             self.store.log([{**event.record(), "replicate": self.plan.seed.replicate} for event in events])

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.coordinator.plan.optimum import influence, optimum
+from beliefwire.agent.arrays import Mask
+from beliefwire.coordinator.plan.faults import PlannedFault
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.metrics import Columns
 from beliefwire.protocol.events import Began, Ended, Event, OutageBegan, OutageEnded
-from beliefwire.protocol.faults import Loss
+from beliefwire.protocol.faults import Join
 
 ROUNDS_BEFORE = 10
 
@@ -19,18 +20,32 @@ def account_for_faults(plan: Plan, events: list[Event], metrics: Columns) -> lis
     for event in sorted(events, key=lambda event: event.time_s):
         if isinstance(event, Began | Ended | OutageBegan | OutageEnded):
             by_fault[event.fault].append(event)
+    beginnings = [event.round for event in events if isinstance(event, Began | OutageBegan)]
+    is_last = np.zeros(len(metrics.get("round", ())), dtype=bool)  # before some fault begins, or of the run
+    is_last[np.searchsorted(metrics["round"], [*beginnings, plan.rounds + 1]) - 1 if metrics else []] = True
     accounts = []
     for number, fault in enumerate(plan.faults):
         own = by_fault[number]
-        account: dict[str, Any] = {"kind": fault.kind, "happened": bool(own or fault.biases)}
+        account: dict[str, Any] = {"kind": fault.kind, "happened": _has_happened(fault, own)}
+        account |= {"idle": True} if fault.is_idle else {}
         if own:
-            account |= {"began_s": own[0].time_s, "began_round": own[0].round}
-        if episodes := _episodes(own, together=not fault.outages):
-            times = [_recovery_s(began, ended, metrics) for began, ended in episodes]
-            account |= {"ended_s": episodes[-1][1].time_s, "ended_round": episodes[-1][1].round}
-            account["recovery_s"] = float(np.max(times))
+            account |= {"began_s": own[0].time_s, "began_round": min(own[0].round, plan.rounds)}
+        episodes = _episodes(own, together=not fault.outages)
+        if not episodes and own and any(part.window.ends for part in fault.parts.values()):
+            account["open_at_end"] = True
+        if episodes:
+            account |= {"ended_s": episodes[-1][1].time_s, "ended_round": min(episodes[-1][1].round, plan.rounds)}
+            if found := [times for episode in episodes if (times := _recovery(*episode, metrics, is_last))]:
+                account["recovery_s"], account["recovery_rounds"] = np.max(found, axis=0).tolist()
         accounts.append(account)
     return accounts
+
+
+def _has_happened(fault: PlannedFault, events: list[Event]) -> bool:
+    """An outage has to reach every agent that it names."""
+    begun = {event.agent for event in events if isinstance(event, OutageBegan)}
+    named = {outage.agent for outage in fault.outages if not isinstance(outage, Join)}
+    return bool(events or fault.biases) and (fault.is_random or len(begun) >= len(named))
 
 
 def _episodes(events: list[Event], together: bool) -> list[tuple[Event, Event]]:
@@ -45,28 +60,20 @@ def _episodes(events: list[Event], together: bool) -> list[tuple[Event, Event]]:
     return [(events[0], episodes[-1][1])] if together and episodes else episodes
 
 
-def _recovery_s(began: Event, ended: Event, metrics: Columns) -> float:
-    """Until a round is finished with disagreement at most twice what it was before the fault. NaN if none is."""
+def _recovery(began: Event, ended: Event, metrics: Columns, is_last: Mask) -> tuple[float, float] | None:
+    """The seconds and rounds until disagreement is under its bar and stays there, up to the next fault or the end.
+
+    Both are NaN if that never comes. The bar is twice the disagreement before the fault, and without one this is None.
+    """
     if not metrics:
-        return np.nan
-    rounds, times_s, disagreement = metrics["round"], metrics["time_s"], metrics["disagreement"]
-    before = disagreement[(rounds > 0) & (rounds < began.round) & ~np.isnan(disagreement)][-ROUNDS_BEFORE:]
-    usual = 2 * before.max() + 1e-12 if len(before) else np.inf
-    recovered = (rounds >= ended.round) & (times_s >= ended.time_s) & (disagreement <= usual)
-    return round(float(times_s[recovered].min() - ended.time_s), 6) if recovered.any() else np.nan
-
-
-def shifted_limit(plan: Plan) -> Any:
-    """If links are cut one way for good, the theta* that the remaining weights lead to. Otherwise None."""
-    network = plan.network
-    cut: set[Any] = set()
-    for effects in plan.faults:
-        for agent, part in effects.parts.items():
-            if isinstance(part, Loss) and not part.window.ends:
-                arcs = network.neighbours[agent]
-                cut.update(arcs[network.index_of(name, "")][1] for name, values in part.links.items() if values[0] == 1)
-    working = ~np.isin(np.arange(len(network.speakers)), list(cut - {None}))
-    pairs = set(zip(network.speakers[~working].tolist(), network.listeners[~working].tolist(), strict=True))
-    if plan.truth is None or not plan.rule.accumulates or all((b, a) in pairs for a, b in pairs):
         return None
-    return optimum(plan, plan.truth.at(plan.rounds), influence(plan, working)).theta[0]
+    rounds, times_s, disagreement = metrics["round"], metrics["time_s"], metrics["disagreement"]
+    before = disagreement[1 : np.searchsorted(rounds, began.round)][-ROUNDS_BEFORE:]
+    if np.isnan(before).all():
+        return None
+    first = min(max(int(rounds.searchsorted(ended.round)), int((times_s >= ended.time_s).argmax())), len(rounds) - 1)
+    is_under = disagreement[first:] <= 2 * np.nanmax(before) + 1e-12
+    if not (is_over := is_under & is_last[first:]).any():
+        return np.nan, np.nan
+    row = first + 1 + np.flatnonzero(~is_under[: is_over.argmax()]).max(initial=-1)
+    return round(max(0.0, times_s[row] - ended.time_s), 6), max(0, rounds[row] + 1 - ended.round)

@@ -6,18 +6,22 @@ from typing import Any, get_args
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array
+from beliefwire.agent.arrays import Array, Mask
+from beliefwire.agent.beliefs import Finite
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.robustness import weak_agents
 from beliefwire.coordinator.recording.directory import FORMAT, as_json_value, concatenate
-from beliefwire.coordinator.recording.evidence import account_for_evidence
+from beliefwire.coordinator.recording.doubts import DOUBTS, doubts_about
+from beliefwire.coordinator.recording.evidence import account_for_evidence, real_influence
+from beliefwire.coordinator.recording.grid import examine_grid
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder
-from beliefwire.coordinator.recording.recovery import account_for_faults, shifted_limit
+from beliefwire.coordinator.recording.recovery import account_for_faults
 from beliefwire.protocol.faults import DropCause
 from beliefwire.protocol.messages import Counts
 
 LISTED_AGENTS = 200_000  # past this, final beliefs are in the beliefs table only
+LISTED_TARGETS = 1000
 OVERLOAD_SHARE = 0.5  # of a tick or a heartbeat: timers that late on average mean a machine that cannot keep up
 STATUSES = ("finished", "degraded", "interrupted", "failed")  # from best to worst
 
@@ -51,7 +55,7 @@ def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[s
     metrics = concatenate(recorder.measured) if recorder.measured else {}
     final = {name: values[-1] for name, values in metrics.items() if name != "time_s"}
     faults = account_for_faults(plan, recorder.events, metrics)
-    final["recovery"] = _longest_recovery(faults)
+    final |= _longest_recovery(faults)
     summary = {
         "replicate": plan.seed.replicate,
         "status": outcome.status,
@@ -62,21 +66,13 @@ def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[s
         "states": dict(Counter(outcome.agents["state"])),
         "observations_lost": int(np.sum(outcome.agents.get("observations_lost", 0))),
     }
-    if evidence := account_for_evidence(
-        plan, outcome, any(getattr(e, "kind", "") in ("lying", "stubborn") for e in recorder.events)
-    ):
-        summary["evidence"] = evidence
-        assert outcome.holdings
-        outcome.agents |= {"held": outcome.holdings.held} | (
-            {} if outcome.holdings.mass is None else {"mass": outcome.holdings.mass}
-        )
+    summary |= _what_happened(recorder, outcome) if recorder.metrics.latest and outcome.living.any() else {}
+    summary["doubts"] = doubts_about(summary)
     if recorder.communities:
         table = recorder.communities
         rows = np.flatnonzero(table["round"] == table["round"].max())
         keys = [key for key in table if key not in ("round", "community")]
         summary["communities"] = {str(table["community"][row]): {key: table[key][row] for key in keys} for row in rows}
-    if (limit := shifted_limit(plan)) is not None:
-        summary["shifted_target"] = _squeezed(limit)
     if list_agents:
         if weak := weak_agents(plan):
             summary["robustness"] = weak
@@ -89,6 +85,48 @@ def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[s
                 name: dict(zip(outcome.agents, row, strict=True)) | belief for name, row, belief in rows_
             }
     return summary
+
+
+def _what_happened(recorder: Recorder, outcome: Outcome) -> dict[str, Any]:
+    """The keys that a summary has only if there is something to say. It adds to the agents' facts, too."""
+    plan, history, last, holdings = recorder.plan, recorder.history, recorder.metrics.latest, outcome.holdings
+    assert last
+    left_out: dict[str, list[str]] = {}
+    for agent, kind, misbehaves in history.misconduct(last.rounds[-1:]):
+        if misbehaves[0]:
+            left_out.setdefault(kind, []).append(plan.network.names[agent])
+    found = {
+        "left_out": left_out,
+        "links": history.describe_links(plan, outcome.living),
+        "evidence": account_for_evidence(plan, outcome, history.anyone_misbehaved),
+        "targets": _targets(plan, last.target[-1], last.present),
+    }
+    if holdings and found["evidence"]:
+        outcome.agents |= {"held": holdings.held} | ({} if holdings.mass is None else {"mass": holdings.mass})
+    is_traced = holdings and holdings.sources is not None and not history.anyone_misbehaved
+    if is_traced and (influence := real_influence(plan, outcome, recorder.metrics.target.without_faults)):
+        outcome.agents["influence"], found["largest_shift"] = influence
+    if isinstance(plan.belief, Finite) and plan.belief.is_grid and (counted := last.counted[-1]).any():
+        central = recorder.metrics.centralised
+        pooled = central[-1][0] if central else last.x[-1, counted].mean(axis=0)
+        is_drawn = plan.source and plan.source.is_drawn and not any(fault.biases for fault in plan.faults)
+        target = last.best and last.best.theta[-1]
+        found["grid_check"] = examine_grid(plan.belief, last.sd[-1, counted], target, None if is_drawn else pooled)
+    return {key: value for key, value in found.items() if value}
+
+
+def _targets(plan: Plan, targets: Array, present: Mask) -> list[dict[str, Any]]:
+    """One for each group of agents that share a target, if there are several."""
+    agents = np.flatnonzero(present & ~np.isnan(targets[:, 0])) if len(targets) > 1 else np.arange(0)
+    distinct, firsts, sizes = np.unique(targets[agents], axis=0, return_index=True, return_counts=True)
+    return [
+        {
+            "target": _squeezed(distinct[group]),
+            "agents": sizes[group],
+            "first": plan.network.names[agents[firsts[group]]],
+        }
+        for group in np.lexsort((firsts, -sizes))[: LISTED_TARGETS * (len(distinct) > 1)]
+    ]
 
 
 def combine(
@@ -107,7 +145,9 @@ def combine(
     if len(replicates) > 1:
         whole = [replicate for replicate in replicates if replicate["status"] in STATUSES[:2]] or replicates[:1]
         summary["metrics"] = _means([replicate["metrics"] for replicate in whole])
-        summary["metrics"]["recovery"] = _longest_recovery([fault for r in whole for fault in r["faults"]])
+        summary["metrics"] |= _longest_recovery([fault for r in whole for fault in r["faults"]])
+        summary["doubts"] = dict(Counter(doubt for replicate in whole for doubt in replicate["doubts"]))
+        summary["replicates_without_estimate"] = sum(not replicate["metrics"].get("agents") for replicate in whole)
         for name in summary.get("communities", ()):
             summary["communities"] = {
                 **summary["communities"],
@@ -118,7 +158,9 @@ def combine(
     for name, bound in plan.expectations.items():
         value = float(summary["metrics"].get(name, np.nan))
         met = bound.get("min", -np.inf) <= value <= bound.get("max", np.inf)
-        summary["expectations"].append({"metric": name, **bound, "value": value, "met": met})
+        doubts = [doubt for doubt in summary.get("doubts", ()) if met and name not in DOUBTS[doubt].spares]
+        judged = {"met": False, "doubts": doubts} if doubts else {"met": met}
+        summary["expectations"].append({"metric": name, **bound, "value": value, **judged})
     period_s = float(plan.ticks_s.min()) or 0.25
     summary["timing"]["overloaded"] = (
         summary["timing"].get("timer_lateness_mean_s", 0.0) > OVERLOAD_SHARE * period_s + 0.001
@@ -126,13 +168,16 @@ def combine(
     return {key: value if key == "agents" else as_json_value(value) for key, value in summary.items()}
 
 
-def _longest_recovery(faults: list[dict[str, Any]]) -> float:
+def _longest_recovery(faults: list[dict[str, Any]]) -> dict[str, float]:
     """NaN if no fault ended, or if the network did not get over one."""
-    return float(np.max([fault["recovery_s"] for fault in faults if "recovery_s" in fault] or [np.nan]))
+    found = [(fault["recovery_s"], fault["recovery_rounds"]) for fault in faults if "recovery_s" in fault]
+    return dict(zip(("recovery", "recovery_rounds"), np.max(found or [(np.nan, np.nan)], axis=0).tolist(), strict=True))
 
 
 def _means(records: list[dict[str, Any]]) -> dict[str, float]:
-    return {key: float(np.mean([record[key] for record in records])) for key in records[0]}
+    """Each is over the records that have a value."""
+    values = {key: np.array([record[key] for record in records], dtype=float) for key in records[0]}
+    return {key: np.nan if np.isnan(column).all() else float(np.nanmean(column)) for key, column in values.items()}
 
 
 def _squeezed(values: Array) -> Array:

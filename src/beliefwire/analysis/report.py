@@ -14,7 +14,7 @@ from beliefwire.analysis.plots.style import new_figure, save
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.analysis.theory.wording import predictions_in_words
 from beliefwire.coordinator.recording.directory import replacing
-from beliefwire.coordinator.recording.verdict import number
+from beliefwire.coordinator.recording.phrases import number
 from beliefwire.protocol.errors import InputError
 
 MOST_ROWS = 200

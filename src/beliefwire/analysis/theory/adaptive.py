@@ -14,7 +14,7 @@ from beliefwire.agent.beliefs.expectation import STANDARD_ERRORS
 from beliefwire.agent.beliefs.gaussian import GaussianMean
 from beliefwire.analysis.theory.orthant import chance_of_any_not_positive
 from beliefwire.analysis.theory.rates import by_agent
-from beliefwire.coordinator.plan.optimum import own_best
+from beliefwire.coordinator.plan.fit import own_best
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.reach import passed_on, with_ruled_out
 

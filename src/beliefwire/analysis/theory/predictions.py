@@ -95,7 +95,8 @@ def _limits(plan: Plan, limit: Limit, truths: Array, frequency: Array) -> dict[s
     network, family, common = plan.network, plan.belief.likelihood, (truths == truths[0]).all()
 
     def fit(gather: Gathering) -> Array:
-        return best_fit(plan.belief, truths, lambda statistics: gather(_per_round(frequency, statistics)))
+        theta = best_fit(belief := plan.belief, truths, lambda statistics: gather(_per_round(frequency, statistics)))
+        return theta.clip(belief.points.min(axis=0), belief.points.max(axis=0)) if isinstance(belief, Finite) else theta
 
     found: dict[str, Any] = {}
     theta = fit(pooling(plan, limit))
