@@ -119,6 +119,7 @@ def run_through_api(case, engine):
             history=history,
             events=result.events.to_dict("records"),
             evidence=result.summary.get("evidence"),
+            influence=[agent["influence"] for agent in agents] if "influence" in agents[0] else None,
         )
 
 
@@ -127,8 +128,9 @@ def run_directly(case):
     from beliefwire.coordinator.control.launcher import Setup
     from beliefwire.coordinator.engines.simulated import Simulation
     from beliefwire.coordinator.plan.building import make_plan
-    from beliefwire.coordinator.recording.evidence import account_for_evidence
+    from beliefwire.coordinator.recording.evidence import account_for_evidence, real_influence
     from beliefwire.coordinator.recording.outcome import outcome_of
+    from beliefwire.coordinator.recording.target import Target
 
     plan = case.plan = make_plan(beliefwire.scenario(case.scenario))
     case.simulation = simulation = Simulation(plan, Setup(shared_cores=case.seed % 2))
@@ -138,7 +140,10 @@ def run_directly(case):
         assert simulation.now_s < 60 + 150 * case.patience_s, "it does not finish"
     outcome = outcome_of(simulation.coordinator, 0.0, 0.0)
     masses = {} if outcome.holdings is None or outcome.holdings.mass is None else {"mass": outcome.holdings.mass}
+    sources = outcome.holdings and outcome.holdings.sources
+    influence = sources is not None and real_influence(plan, outcome, Target(plan).without_faults)
     return SimpleNamespace(
+        influence=influence[0] if influence else None,
         status=outcome.status,
         x=outcome.beliefs,
         agents={key: np.array(values) for key, values in (outcome.agents | masses).items()},
@@ -167,6 +172,9 @@ def check(seed, engine=None):
         assert is_planned or any(is_only_slow(fault) for fault in case.faults), "an outage in rounds cost a time-out"
     if case.conserves:
         applied.add(check_ledger(case, run, living, observed, is_planned))
+    if run.influence is not None:
+        assert np.allclose(run.influence, run.x[living].sum(axis=0) / run.x[living].sum(), rtol=0, atol=TOLERANCE)
+        applied.add("influence")
     if case.rule in ("exact", "tree"):
         applied.add(check_exact(case, run, living, observed, lost))
     if is_planned and case.rule != "tree" and (not case.changing or not engine):

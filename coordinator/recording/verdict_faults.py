@@ -47,8 +47,8 @@ def _evidence(summary: Summary) -> Iterator[str]:
         return
     observed = count(account["observed"], "observation")
     if lacking := account.get("agents_lacking_some"):
-        held = f"each holds from {account['least_held']:,} to {account['most_held']:,}"
-        yield f"{count(lacking, 'agent')} had not heard all of the {observed} by the end: {held}."
+        held = " to ".join(f"{held:,}" for held in sorted({account["least_held"], account["most_held"]}))
+        yield f"{count(lacking, 'agent')} had not heard all of the {observed} by the end: each holds {held}."
     if "held" not in account or not (summary["faults"] or summary.get("links") or account["unsettled"]):
         return
     wordings = {"gone": "went with dead agents", "erased": "was erased by restarts", "unsettled": "is unaccounted for"}
