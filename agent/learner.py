@@ -1,6 +1,7 @@
 """One round of learning, for one agent or for all at once. Every engine and the baselines go through it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ from beliefwire.agent.arrays import Array, Indices
 from beliefwire.agent.beliefs import Belief
 from beliefwire.agent.observations import Block
 from beliefwire.agent.rules import Heard, Rule
-from beliefwire.agent.rules.checked import checked_steps
+from beliefwire.agent.rules.checked import Update, checked_steps
 from beliefwire.protocol.faults import Misconduct
 
 
 def tally_for(agents: Sequence[int], traced: int) -> Array:
-    """One column counts all observations, unless each of `traced` agents has its own."""
-    return np.eye(traced)[list(agents)] if traced else np.ones((1, 1))
+    """One column counts all observations, and each of `traced` agents has one more for its own."""
+    return np.hstack([np.ones((len(agents), 1)), np.eye(traced)[list(agents)]]) if traced else np.ones((1, 1))
 
 
 class Learner:
@@ -37,12 +38,12 @@ class Learner:
     @property
     def held(self) -> Array:
         """How many observations' worth of evidence each agent holds, if it tallies."""
-        return self.sources.sum(axis=1)
+        return self.rule.holdings(self.belief)[:, self.model.size]
 
     @property
     def sources(self) -> Array:
-        """The columns of the tally."""
-        return self.rule.holdings(self.belief)[:, self.model.size : self.belief.shape[1]]
+        """How much of that came from each agent, if it is traced."""
+        return self.belief[:, self.model.size + 1 :]
 
     def forget(self, rows: Indices | None = None) -> None:
         """Start from the prior. For only some rows, the rule's arrays with a row for each agent are reset there."""
@@ -51,6 +52,8 @@ class Learner:
         if rows is None:
             self.belief, self.rule = self._prior.copy(), fresh
             self._send, self._update = checked_steps(self.rule, self.model.may_rule_out)
+            if self._prior.shape[1] > self.model.size + 1:
+                self._update = partial(_update_apart, self._update, self.model.size + 1)
             self.message = self.belief  # the rule's own, of the latest round
             return
         for owner, name, value in (
@@ -140,3 +143,13 @@ class Learner:
         self.belief, self.message, self.rule.round = state["belief"], state["message"], state["round"]
         vars(self.rule).update(state["rule"])
         self.rule.restarted()
+
+
+def _update_apart(update: Update, width: int, belief: Array, evidence: Array, heard: Heard) -> Array:
+    """A wider product rounds differently, so the traced columns have their own, and change no bit of the belief."""
+    return np.hstack(
+        [
+            update(belief[:, part], evidence[:, part], heard.with_messages(heard.messages[:, part].copy()))
+            for part in (slice(width), slice(width, None))
+        ]
+    )

@@ -31,7 +31,7 @@ class Script:
     def __init__(self, spec, checkpoint=None, now_s=0.0):
         self.agent, self.now_s, self.saved = Agent(spec, checkpoint and checkpoints.load(checkpoint)), now_s, checkpoint
         self.sent, self.report = [], None
-        (need,) = self.agent.step(Timeout(), now_s).notices
+        need = self.agent.step(Timeout(), now_s).notices[0]
         self.give(
             m.Observations(spec.agent, need.first_round, np.ones(spec.rounds + 1 - need.first_round).tobytes(), [])
         )
@@ -49,10 +49,14 @@ class Script:
         return lines
 
     def frame(self, round_, values=(6.0, 2.0), sender="1", incarnation=0, resent=False):
-        return self.give(m.Frame(RUN, sender, incarnation, round_, 2, self.now_s, np.array(values).tobytes(), resent))
+        return self.give(
+            m.Frame(RUN, sender, incarnation, round_, 2, self.now_s, np.array([*values, 1.0]).tobytes(), resent)
+        )
 
-    def status(self, round_, link="up", epoch=0, since=0, asks=False, sender="1", incarnation=0):
-        return self.give(m.Status(RUN, sender, incarnation, round_, m.LinkPhase(link), epoch, since, asks))
+    def status(self, round_, link="up", epoch=0, since=0, asks=False, sender="1", incarnation=0, statement=(0,) * 4):
+        """Its statement is of a link over which nothing has flowed, unless one is given."""
+        view = m.LinkPhase(link), epoch, since
+        return self.give(m.Status(RUN, sender, incarnation, round_, *view, asks, np.array(statement, float).tobytes()))
 
     def wait_for(self, line, most_s=60):
         """Let time pass until the agent does this. Returns how long that took."""

@@ -81,7 +81,7 @@ class Plan:
     def message_bytes(self) -> int:
         """Roughly, since a user's rule may send any number of columns."""
         copies = self.origins if self.rule.needs_origins else 2 if self.free and self.stakes is not None else 1
-        return 8 * (self.belief.size + (self.traced or 1)) * copies
+        return 8 * (self.belief.size + 1 + self.traced) * copies
 
     @property
     def has_changing_links(self) -> bool:

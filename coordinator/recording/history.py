@@ -59,13 +59,17 @@ class History:
         ]
 
     def cuts(self, only_lasting: bool) -> list[tuple[int, int, int]]:
-        """Each arc that a fault has cut, with the first round and the one after the last."""
+        """Each arc that a fault has cut, with the first round and the one after the last.
+
+        In lockstep, a cut that comes by surprise takes the other direction with it.
+        """
         return [
             (arc, first, end)
             for (agent, _), (part, first, end) in self._spans.items()
             if isinstance(part, LinkFault) and not (only_lasting and part.window.ends)
             for name in filter(part.cuts, part.links)
-            if (arc := self._network.neighbours[agent][self._index(name)][1]) is not None
+            for arc in self._network.neighbours[agent][self._index(name)][self._is_free or name in part.planned :]
+            if arc is not None
         ]
 
     def describe_links(self, plan: Plan, living: Mask) -> dict[str, Any] | None:

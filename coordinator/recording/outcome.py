@@ -98,5 +98,5 @@ def _holdings(core: Coordinator) -> Holdings:
             given = sum(accounts[other].gains.get(agent.name, 0.0) for other in living)
             gone[agent.index] = observed - erased[agent.index] - given / plan.stakes[agent.index]
     width = max(len(account.sources) for account in accounts)
-    sources = np.array([account.sources or [0.0] * width for account in accounts]) if width > 1 else None
+    sources = np.array([account.sources or [0.0] * width for account in accounts]) if width else None
     return Holdings(held, erased, gone, mass if plan.rule.conserves == "shares" else None, sources)

@@ -23,7 +23,7 @@ def number(value: Any, scale: float | None = None) -> str:
 def percent(share: float, decimals: int = 0) -> str:
     """Only all is 100%, and only none is 0%."""
     gap = min(share, 1 - share)
-    return f"{share:.{max(decimals, ceil(-log10(100 * gap)) if gap > 1e-12 else 0)}%}"
+    return f"{share:.{max(decimals, ceil(-log10(100 * gap) - 1e-9) if gap > 1e-12 else 0)}%}"
 
 
 def count(amount: float, thing: str) -> str:

@@ -85,9 +85,30 @@ def test_a_link_comes_back_from_the_later_of_the_two_offered_rounds():
 
 def test_a_neighbour_that_cannot_hear_the_agent_is_left_out_too():
     agent = Script(spec_of())
-    assert agent.status(7, "suspected", epoch=1) == ["ask 1 heard to 1"]
+    assert agent.status(7, "suspected", epoch=1) == ["ask 1 heard to 1", "log cut-off"]
     agent.wait_for("nothing", 1)
     assert belief(agent.finish()) == [50, 50]
+
+
+def test_the_end_that_missed_a_round_makes_up_the_flow_that_the_other_counted():
+    agent = Script(spec_of())
+    agent.status(2, "suspected", epoch=1)
+    agent.status(2, "heard", epoch=1, statement=(-2, -1, -1, 1))
+    assert belief(agent.finish()) == [1 + 2, 1 + 1], "its own observation, and the flow"
+
+
+def test_a_statement_of_the_wrong_size_is_dropped():
+    agent = Script(spec_of())
+    agent.status(2, "suspected", epoch=1)
+    assert agent.status(2, "heard", epoch=1, statement=(1, 1)) == []
+    assert agent.finish().counts.rejected == 1
+
+
+def test_an_agent_holds_for_an_outage_by_the_clock_until_it_is_released():
+    agent = Script(spec_of())
+    agent.give(m.Hold("0"))
+    assert (agent.report.phase, agent.frame(1)) == (m.Phase.AWAITING_OUTAGE, [])
+    assert agent.give(m.Release("0", 1)) == ["frame 2 to 1"]
 
 
 def test_a_restart_goes_on_in_mid_round_and_says_the_same_again():
@@ -159,15 +180,15 @@ def test_a_free_running_agent_keeps_its_own_time():
         {"sender": "2"},
         {"incarnation": -1},
         {"payload": bytes(8)},
-        {"payload": bytes(17)},
-        {"payload": np.array([np.nan, 1]).tobytes()},
-        {"payload": np.array([1, -np.inf]).tobytes()},
+        {"payload": bytes(25)},
+        {"payload": np.array([np.nan, 1, 1]).tobytes()},
+        {"payload": np.array([1, -np.inf, 1]).tobytes()},
     ],
     ids=["other run", "no neighbour", "old incarnation", "short", "long", "nan", "infinite"],
 )
 def test_a_bad_frame_is_counted_and_dropped(changes):
     agent = Script(spec_of())
-    assert agent.give(replace(m.Frame(RUN, "1", 0, 1, 2, 0.0, bytes(16)), **changes)) == []
+    assert agent.give(replace(m.Frame(RUN, "1", 0, 1, 2, 0.0, bytes(24)), **changes)) == []
     report = agent.finish()
     assert (report.counts.rejected, report.rounds, belief(report)) == (1, 0, [0, 0])
 

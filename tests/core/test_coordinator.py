@@ -91,7 +91,8 @@ def test_a_death_or_a_stall_while_starting_fails_the_run():
 
 def test_a_crash_by_the_clock_and_the_restart():
     run = Run(faults=[{"kind": "crash", "agents": ["1"], "at": "2s", "duration": "1s"}])
-    assert (run.wait(1.9), run.wait(0.2), run.state("1")) == ([], ["SIGKILL 1"], State.LEAVING)
+    assert (run.wait(1.9), run.wait(0.2), run.state("1")) == ([], ["Hold 1"], State.LEAVING)
+    assert run.report("1", "awaiting_outage", 7) == ["SIGKILL 1"]
     assert (run.tell(m.Exited, "1", -9), run.state("1")) == ([], State.DOWN)
     assert (run.wait(1), run.state("1")) == (["Launch 1"], State.STARTING)
     assert (run.specs["1"].incarnation, run.specs["1"].restart) == (1, "checkpoint")
@@ -111,7 +112,7 @@ def test_an_outage_in_rounds_begins_once_the_neighbours_have_all_earlier_frames(
 @pytest.mark.parametrize("kind", ["crash", "pause"])
 def test_the_run_ends_without_an_agent_that_is_gone_for_good(kind):
     run = Run(faults=[{"kind": kind, "agents": ["2"], "at": "1ms"}])
-    if run.wait(0.1) == ["SIGKILL 2"]:
+    if run.wait(0.3) == ["Hold 2", "SIGKILL 2"]:  # An agent that does not answer gets its signal all the same.
         run.tell(m.Exited, "2", -9)
     assert (run.state("2"), run.core.degraded) == (State.CRASHED, False)
     assert [run.report(name, "done", 50) for name in "01"] == [[], ["Finish 0", "Finish 1"]]
@@ -159,8 +160,9 @@ def test_steering_makes_a_new_plan_whose_scenario_repeats_it():
     first, steering = run.core.plan, Steering(run.core)
     run.wait(1)
     steering.stop("1", "crash")
-    assert run.commands() == ["SIGKILL 1"]
-    with pytest.raises(InputError, match="not running: it is dying"):
+    assert run.commands() == ["Hold 1"]
+    assert run.report("1", "awaiting_outage", 100) == ["SIGKILL 1"]
+    with pytest.raises(InputError, match="not running: it is leaving"):
         steering.stop("1", "pause")
     run.tell(m.Exited, "1", -9)
     run.wait(2)

@@ -36,7 +36,7 @@ def test_a_rule_is_not_changed_by_lost_frames(run, rule):
     assert_array_equal(final_beliefs(run(scenario, faults=faults)), final_beliefs(run(scenario)))
 
 
-@pytest.mark.parametrize("rule", sorted(RULES.keys() - {"exact"}))
+@pytest.mark.parametrize("rule", RULES)
 def test_a_rule_keeps_all_its_state_in_a_checkpoint(run, rule):
     scenario = sensors(model=FINITE, rule={"name": rule})
     crash = {"kind": "crash", "agents": ["1", "2"], "at": "5500us", "duration": "20ms"}

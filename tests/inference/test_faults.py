@@ -161,13 +161,15 @@ def test_no_loss_is_no_fault(run):
 
 
 @BOTH
-def test_cutting_one_way_leaves_the_other_and_shifts_the_limit(run, engine):
-    cut = {"kind": "loss", "rate": 1, "links": [["0", "1"]]}
-    scenario = sensors(2, 400, "path", observations={"truth": {"values": [0.0, 10.0]}}, timing={"patience": "100ms"})
+@pytest.mark.parametrize("mode", ["lockstep", "free"])
+def test_cutting_one_arc_leaves_the_other_and_moves_the_target(run, engine, mode):
+    cut, graph = {"kind": "loss", "rate": 1, "links": [["0", "1"]]}, {"file": nx.DiGraph([(0, 1), (1, 0)])}
+    timing = {"mode": mode, "tick": "1ms", "patience": "100ms"}
+    scenario = sensors(rounds=400, graph=graph, observations={"truth": {"values": [0.0, 10.0]}}, timing=timing)
     result, alone = run(scenario, engine, faults=[cut]), run(scenario, rule={"name": "alone"})
     assert_allclose(final_beliefs(result)[1], final_beliefs(alone)[1], rtol=1e-12)
-    assert of_agents(result, "estimate")[0] > 8.5
-    assert result.summary["shifted_target"] == pytest.approx(10) and "one-way" in result.verdict
+    assert of_agents(result, "estimate")[0] > 8.5 and result.summary["metrics"]["target"] == pytest.approx(10)
+    assert of_agents(result, "influence")[1] > 0.98
 
 
 def test_links_take_their_loss_from_an_edge_attribute(run, write):

@@ -179,5 +179,5 @@ def test_rounds_taken_in_pairs_give_the_same_numbers(run, kind, n, rounds):
     simulation.advance(10_000)
     outcome, clean = outcome_of(simulation.coordinator, 0.0, 0.0), run(scenario, "array")
     assert sum(outcome.agents["sent"]) == sum(outcome.agents["delivered"]) == rounds * len(clean.links)
-    assert simulation.now_s < 0.002 * (rounds + 1), "nobody had to wait for a timer"
+    assert simulation.now_s < 0.002 * (rounds + 2), "nobody had to wait for a timer"
     assert_allclose(outcome.beliefs[:, 1] ** -0.5, final_beliefs(clean)[:, 1], rtol=1e-12)

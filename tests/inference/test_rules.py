@@ -11,6 +11,7 @@ from scipy.special import softmax
 import beliefwire
 
 ENGINES = ["processes", "simulated", "array"]
+TREE = {"name": "exact", "method": "tree"}
 EXACT = {"name": "exact"}
 
 
@@ -58,17 +59,20 @@ def test_exact_survives_loss_uneven_speeds_a_partition_and_a_restart(run, write,
 def test_exact_loses_no_confidence_while_a_new_tree_fills(run):
     cut = {"kind": "loss", "rate": 1, "links": [["0", "1"]], "both_ways": True, "at": 30, "duration": 3}
     crash = {"kind": "crash", "agents": ["3"], "at": 60, "duration": "1ms"}
-    scenario = sensors(12, 90, model={"family": "poisson"}, rule=EXACT, faults=[cut, crash])
+    scenario = sensors(12, 90, model={"family": "poisson"}, rule=TREE, faults=[cut, crash])
     held = run(scenario).beliefs.pivot(index="round", columns="agent", values="rate").dropna()
-    assert (held.diff().iloc[1:] >= -12 * 6).all(axis=None)  # at worst a longer way round, never a fresh start
+    assert (held.diff().iloc[1:] >= 0).all(axis=None)
     assert (held.loc[40:].min(axis=1) > 12 * (held.loc[40:].index - 20)).all()
 
 
-def test_the_evidence_of_an_agent_gone_for_good_leaves_with_it(run, write):
+@pytest.mark.parametrize("method", ["origin", "tree"])
+def test_exact_keeps_what_a_dead_agent_had_told_it(run, write, method):
     data, _ = counts_file(write, 10, 5)
     crash = {"kind": "crash", "agents": ["2"], "at": 15}
-    result = run(sensors(5, 40, model={"family": "poisson"}, observations=data, rule=EXACT, faults=[crash]))
-    assert np.delete(final_beliefs(result)[:, 1], 2).tolist() == [40] * 4
+    result = run(
+        sensors(5, 40, model={"family": "poisson"}, observations=data, rule=EXACT, faults=[crash]), rule__method=method
+    )
+    assert np.delete(final_beliefs(result)[:, 1], 2).tolist() == [50] * 4
 
 
 def test_exact_works_on_a_changing_graph(run, write):
@@ -185,13 +189,13 @@ def test_a_biased_sensor_shifts_only_its_own_observations(run, bias):
     ("changes", "reason"),
     [
         ({"rule__name": "linear"}, "model.hypotheses"),
-        ({"rule__name": "exact", "graph__directed": True}, "undirected"),
+        ({"rule": TREE, "graph__directed": True}, "undirected"),
         ({"rule__name": "exact", "model__prior": {"mean": {"uniform": [0, 1]}, "sd": 1}}, "same model.prior"),
         ({"rule__name": "push-sum", "timing__mode": "free"}, "free timing"),
         ({"rule__name": "push-sum", "graph__kind": "path", "graph__directed": True}, "strongly connected"),
-        ({"rule__name": "exact", "engine": "array"}, "--engine simulated"),
+        ({"rule": TREE, "engine": "array"}, "--engine simulated"),
         ({"timing__mode": "free", "engine": "array"}, "--engine simulated"),
-        ({"faults": [{"kind": "loss", "rate": 0.1}], "engine": "array"}, "has no faults"),
+        ({"faults": [{"kind": "loss", "rate": 0.1}], "engine": "array"}, "only faults in rounds"),
     ],
 )
 def test_a_wrong_pairing_is_refused_with_the_reason(run, changes, reason):
