@@ -18,7 +18,7 @@ from beliefwire.agent.beliefs import build_belief
 from beliefwire.agent.core.free import FreeRunning
 from beliefwire.agent.core.injector import FaultInjector, Send
 from beliefwire.agent.core.lockstep import Lockstep
-from beliefwire.agent.core.neighbours import HEARD, UP, Neighbours
+from beliefwire.agent.core.neighbours import HEARD, SUSPECTED, UP, Neighbours
 from beliefwire.agent.core.pairs import PairedLockstep
 from beliefwire.agent.core.reports import Reports
 from beliefwire.agent.core.rounds import Rounds
@@ -221,7 +221,8 @@ class Agent:
         changed = self._neighbours.take_status(neighbour, status, self._rounds.first_unsent, now_s)
         if status.asks and not self._sender.is_closing:
             self._sender.resend(neighbour, now_s)
-        if changed or status.asks:
+        # Statuses that piled up during a pause get one answer between them, since each answer carries a statement.
+        if changed or (status.asks and status.link is not SUSPECTED):
             self._sender.send_status(neighbour, self._rounds.round, changed and neighbour.link is not UP, now_s)
         self._stop_if_settled(now_s)
 

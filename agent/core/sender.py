@@ -26,6 +26,8 @@ class Sender:
         self.outbox: list[Send] = []
 
     def send_frame(self, names: Sequence[str], round_: int, degree: int, payload: bytes, now_s: float) -> None:
+        if not names:  # An agent that catches up alone does hundreds of rounds in one step.
+            return
         frame = m.Frame(self._run, self._name, self._incarnation, round_, degree, now_s, payload)
         for name in names:
             self._kept[name].append(frame)

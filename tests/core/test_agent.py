@@ -97,6 +97,12 @@ def test_the_end_that_missed_a_round_makes_up_the_flow_that_the_other_counted():
     assert belief(agent.finish()) == [1 + 2, 1 + 1], "its own observation, and the flow"
 
 
+def test_statuses_that_piled_up_during_a_pause_get_one_answer():
+    agent = Script(spec_of())
+    answers = [agent.status(round_, "suspected", epoch=1, asks=True) for round_ in range(5, 50)]
+    assert answers == [["ask 1 heard to 1", "log cut-off"]] + [[]] * 44
+
+
 def test_a_statement_of_the_wrong_size_is_dropped():
     agent = Script(spec_of())
     agent.status(2, "suspected", epoch=1)

@@ -1,6 +1,9 @@
 import os
+import time
+from contextlib import suppress
 
 import networkx as nx
+import psutil
 import pytest
 from helpers import events, final_beliefs, is_alive, of_agents, sensors
 from numpy.testing import assert_allclose, assert_array_equal
@@ -258,3 +261,28 @@ def test_an_agent_whose_neighbours_all_died_does_plain_bayes(run):
 
 def test_a_fault_that_never_came_is_pointed_out(run):
     assert "never took effect" in run(sensors(faults=[{"kind": "crash", "agents": ["0"], "at": 999}])).verdict
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["lockstep", "free"])
+def test_queues_stay_small_around_a_long_pause(start, write, mode):
+    """Each frame has 400 kB, and the others do hundreds of rounds during the pause."""
+    model = {"family": "gaussian-mean", "grid": {"low": -5, "high": 9, "points": 50_000}}
+    pause = {"kind": "pause", "agents": ["1"], "at": 5, "duration": "3s"}
+    timing = {"mode": mode, "tick": "2ms", "patience": "200ms"}
+    scenario = sensors(3, 600, "star", model=model, timing=timing, faults=[pause], record={"every": 600})
+    command, private_mib = start("run", write("s.toml", scenario), "--out", "out", "--no-report"), 0
+    while command.process.poll() is None:
+        with suppress(psutil.Error):
+            for child in psutil.Process(command.process.pid).children(recursive=True):
+                private_mib = max(private_mib, child.memory_full_info().uss >> 20)
+        time.sleep(0.1)
+    command.finish()
+    assert 5 < private_mib < 90
+
+
+@pytest.mark.parametrize("engine", ["processes"])
+def test_observations_wider_than_an_inbox_takes_at_once_do_not_hang(run, engine):
+    scenario = sensors(2, 260, "path", model={"family": "multinomial"}, observations={"truth": [1 / 8400] * 8400})
+    result = run(scenario, engine, record={"every": 260})
+    assert_allclose((final_beliefs(result) - 1).sum(axis=1), 260)

@@ -170,6 +170,16 @@ def test_psi_is_the_belief_before_fusion(run, write):
         assert_allclose(final[["psi_shape", "psi_rate"]], case.keys(psi))
 
 
+def test_psi_is_a_whole_belief_under_the_rules_whose_messages_are_not(run):
+    def rates(name):
+        beliefs = run(
+            sensors(3, 4, "complete", model={"family": "poisson"}, rule={"name": name}), record__psi=True
+        ).final
+        return beliefs["psi_rate"].tolist()
+
+    assert rates("exact") == [3 * 3 + 1] * 3 and rates("push-sum") == pytest.approx([3] * 3)
+
+
 @pytest.mark.parametrize(("kind", "n", "rounds"), [("cycle", 15, 20), ("path", 6, 21), ("grid", 12, 1)])
 def test_rounds_taken_in_pairs_give_the_same_numbers(run, kind, n, rounds):
     scenario = sensors(n, rounds, kind)
