@@ -25,6 +25,11 @@ def columns(*parts: Any) -> Array:
     return stacked
 
 
+def unrepeated(values: Array) -> Array:
+    """One row of each leading axis along which the array was broadcast, as a truth is over rounds and replicates."""
+    return values[tuple(slice(None) if stride else slice(1) for stride in values.strides[:-1])]
+
+
 def log_sum(values: Array, axis: int = -1) -> Array:
     """log(sum(exp(values))), keeping the axis. Agents use it, so it must not cost them scipy's import."""
     peak = values.max(axis=axis, keepdims=True)

@@ -98,6 +98,8 @@ class Model(NamedTuple):
     options: dict[str, Any]
     hypotheses: list[list[float]] | None
     grid: list[list[float]] | None  # low, high and points of each axis
+    names: list[str] | None = None  # of the hypotheses, whose values are then their numbers
+    parameters: Any = None  # by name and part, after an axis for the agents if they differ
 
 
 class Timing(NamedTuple):

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from beliefwire.agent.beliefs import FAMILIES
-from beliefwire.coordinator.scenario import faults, fields, graph, observations, schema
+from beliefwire.coordinator.scenario import faults, fields, graph, observations, parameters, schema
 
 PAGE = Path(__file__).parents[1] / "docs" / "scenario.md"
 MARK = "<!-- Generated from here on, by scripts/scenario_reference.py -->\n"
@@ -26,6 +26,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     },
     "## `[model]`": schema.Model,
     "### `model.grid`": schema.Axis,
+    "### `model.parameters.file`": parameters.ParameterFile,
     "## `[observations]`": observations.Observations,
     "### Replayed observations": observations.Recorded,
     "### Their table": observations.Table,

@@ -7,24 +7,27 @@ import numpy as np
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs.belief import Belief, Conjugate, Finite
-from beliefwire.agent.beliefs.counts import Bernoulli, Binomial, Multinomial
+from beliefwire.agent.beliefs.counts import Bernoulli, Binomial, Categorical, Multinomial
 from beliefwire.agent.beliefs.custom import Custom
 from beliefwire.agent.beliefs.expectation import Expectation
 from beliefwire.agent.beliefs.family import Family, Likelihood
 from beliefwire.agent.beliefs.from_scipy import SCIPY_PREFIX, FromScipy
 from beliefwire.agent.beliefs.gaussian import Gaussian, GaussianMean
+from beliefwire.agent.beliefs.named import LOG_LIKELIHOODS, AtPoints, LogLikelihoods, Named
 from beliefwire.agent.beliefs.rates import Exponential, GaussianPrecision, Poisson
 from beliefwire.protocol.errors import InputError
 from beliefwire.protocol.messages import Model
 
 __all__ = [
     "FAMILIES",
+    "LOG_LIKELIHOODS",
     "Belief",
     "Conjugate",
     "Expectation",
     "Family",
     "Finite",
     "Likelihood",
+    "Named",
     "build_belief",
     "model_of",
     "parameter_points",
@@ -33,6 +36,7 @@ __all__ = [
 FAMILIES: dict[str, Any] = {
     "bernoulli": Bernoulli,
     "binomial": Binomial,
+    "categorical": Categorical,
     "multinomial": Multinomial,
     "poisson": Poisson,
     "exponential": Exponential,
@@ -45,23 +49,36 @@ FAMILIES: dict[str, Any] = {
 def build_belief(model: Model) -> Belief:
     """The belief of one agent, or of all at once if the model's constants are arrays."""
     points = parameter_points(model)
-    if model.family in FAMILIES:
+    if model.family in FAMILIES and model.names is None:
         family = FAMILIES[model.family](model.known, **model.options)
         return Conjugate(family) if points is None else Finite(family, points, model.grid is not None)
-    from_library = model.family.startswith(SCIPY_PREFIX)
-    function: Any = None if from_library else plugins.find(model.family, "likelihoods", FAMILIES)
+    if model.names is None:
+        likelihood = _likelihood_at(points, model)
+    elif model.family == LOG_LIKELIHOODS:
+        likelihood = LogLikelihoods(len(model.names))
+    else:
+        own = np.asarray(model.parameters, dtype=float)
+        likelihood = Named(_likelihood_at(own, model), own)
+    assert points is not None
+    return Finite(likelihood, points, model.grid is not None)
+
+
+def _likelihood_at(points: Array | None, model: Model) -> Likelihood:
+    """One whose statistics are the log-likelihoods of the points."""
+    is_users = model.family not in FAMILIES and not model.family.startswith(SCIPY_PREFIX)
+    function: Any = is_users and plugins.find(model.family, "likelihoods", FAMILIES | {LOG_LIKELIHOODS: None})
     if points is None:
         raise InputError(f"{model.family} has no conjugate belief, so it needs `hypotheses` or a `grid`.")
-    count = points.shape[1]
-    parts = model.options.get("unknown") or (["loc"] if from_library else [f"theta{i}" for i in range(count)])
+    if model.family in FAMILIES:
+        return AtPoints(FAMILIES[model.family](model.known, **model.options), points)
+    count = points.shape[-1]
+    parts = model.options.get("unknown") or ([f"theta{i}" for i in range(count)] if is_users else ["loc"])
     if len(parts) != count:
         raise InputError(f"`unknown` names {len(parts)} parameters, but each hypothesis or grid point has {count}.")
-    if from_library:
-        likelihood: Custom = FromScipy(model.family, model.known, points, parts)
-    else:
-        sampler = plugins.find(model.options["draw"], "likelihoods", {}) if "draw" in model.options else None
-        likelihood = Custom(model.known, points, parts, function, sampler)
-    return Finite(likelihood, points, model.grid is not None)
+    if not is_users:
+        return FromScipy(model.family, model.known, points, parts)
+    sampler = plugins.find(model.options["draw"], "likelihoods", {}) if "draw" in model.options else None
+    return Custom(model.known, points, parts, function, sampler)
 
 
 def parameter_points(model: Model) -> Array | None:
@@ -73,5 +90,7 @@ def parameter_points(model: Model) -> Array | None:
 
 
 def model_of(model: Model, agents: Any) -> Model:
-    """The model with only the constants of one agent, or of an array of agents."""
-    return model._replace(known={name: np.asarray(v)[agents] if np.ndim(v) else v for name, v in model.known.items()})
+    """The model with only the constants and parameters of one agent, or of an array of agents."""
+    known = {name: np.asarray(value)[agents] if np.ndim(value) else value for name, value in model.known.items()}
+    parameters = np.asarray(model.parameters)[agents] if np.ndim(model.parameters) == 3 else model.parameters
+    return model._replace(known=known, parameters=parameters)

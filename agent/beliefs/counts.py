@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from beliefwire.agent.arrays import ROUNDING, Array, Mask, all_parts, columns
+from beliefwire.agent.arrays import ROUNDING, Array, Mask, all_parts, columns, unrepeated
 from beliefwire.agent.beliefs.family import Constant, Family, Hints, is_count, log, positive, require
 from beliefwire.protocol.errors import InputError
 
@@ -105,6 +105,46 @@ class Multinomial(Family):
         seen = x > ROUNDING
         others = seen.sum(axis=-1, keepdims=True) > seen
         return (others & ~seen)[..., : len(self.parts)], (seen & ~others)[..., : len(self.parts)]
+
+
+class Categorical(Multinomial):
+    """One trial, which is written down as the number of its symbol."""
+
+    constants: ClassVar = {}
+
+    def __init__(self, known: dict[str, Any], categories: int, symbols: list[str] | None = None) -> None:
+        super().__init__(known, categories)
+        self.width, self.support = 1, f"a whole number from 0 to {categories - 1}, or else one of model.symbols"
+        if symbols:
+            self.parts = tuple(f"p_{symbol}" for symbol in symbols)
+
+    @classmethod
+    def shared_options(cls, hints: Hints) -> dict[str, Any]:
+        if hints.symbols:
+            return {"categories": len(hints.symbols), "symbols": hints.symbols}
+        try:
+            return super().shared_options(hints)
+        except InputError:
+            raise InputError("model.symbols: list them, or give a probability for each as the parameter.") from None
+
+    def statistics(self, y: Array) -> Array:
+        return (y == np.arange(self.size)).astype(float)
+
+    def log_likelihoods(self, y: Array, basis: Array) -> Array:
+        """Looked up, so that many symbols cost no more than few."""
+        table = basis.swapaxes(-1, -2).reshape(-1, basis.shape[-2])
+        symbols = np.fmax(y[..., 0], 0).astype(np.intp)
+        return table.take(symbols + np.arange(0, len(table), self.size), axis=0)
+
+    def draw(self, rng: "np.random.Generator", theta: Array) -> Array:
+        edges = unrepeated(theta).cumsum(axis=-1)
+        chances, symbols = rng.random(theta.shape[:-1]), np.zeros(theta.shape[:-1])
+        for edge in np.moveaxis(edges[..., :-1] / edges[..., -1:], -1, 0):
+            symbols += chances >= edge
+        return symbols[..., None]
+
+    def supports(self, y: Array) -> Mask:
+        return is_count(y[..., 0]) & (y[..., 0] < self.size)
 
 
 class Binomial(Multinomial):

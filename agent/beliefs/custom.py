@@ -25,7 +25,7 @@ _kept: dict[Any, Expectation] = {}
 
 
 class Custom(Likelihood):
-    """Its statistics are the log-likelihoods of the points themselves."""
+    """Its statistics are the log-likelihoods of the points themselves, which may have an axis for the agents."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Custom(Likelihood):
         sampler: Callable[..., Any] | None,
     ) -> None:
         super().__init__(known)
-        self.parts, self.size, self.sampler = tuple(parts), len(points), sampler
+        self.parts, self.size, self.sampler = tuple(parts), points.shape[-2], sampler
         self._points, self._log_likelihood = points, log_likelihood
 
     @property
@@ -84,17 +84,24 @@ class Custom(Likelihood):
 
     def _distinct(self, theta: Array) -> tuple[Self, Array, Indices]:
         """The likelihood and truths of one agent of each kind, and every agent's kind."""
-        rows, kinds = np.unique(columns(*theta.T, *self.known.values()), axis=0, return_inverse=True)
-        distinct, parts = copy(self), theta.shape[1]
-        own = zip(self.known.items(), rows.T[parts:], strict=True)
-        distinct.known = {name: values if shared.ndim else shared for (name, shared), values in own}
-        return distinct, rows[:, :parts], kinds.ravel()
+        distinct, points_differ = copy(self), self._points.ndim == 3
+        points = self._points.reshape(len(self._points), -1).T if points_differ else np.empty(0)
+        rows = columns(*theta.T, *self.known.values(), *points)
+        _, firsts, kinds = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        distinct.known = {name: values[firsts] if values.ndim else values for name, values in self.known.items()}
+        distinct._points = self._points[firsts] if points_differ else self._points
+        return distinct, rows[firsts, : theta.shape[1]], kinds.ravel()
 
     def _expectation_of_kinds(self, theta: Array) -> tuple[Expectation, Indices]:
         distinct, truths, kinds = self._distinct(theta)
         arrays = self._points, truths, *distinct.known.values()
         with np.errstate(all="ignore"), catch_warnings(action="ignore"):  # The far tails upset some of scipy.
-            key = distinct._fingerprint(truths), self.parts, tuple(self.known), *(array.tobytes() for array in arrays)
+            key = (
+                distinct._fingerprint(truths),
+                self.parts,
+                tuple(self.known),
+                *((a.shape, a.tobytes()) for a in arrays),
+            )
             if key not in _kept:
                 if sum(found.batches.size for found in _kept.values()) > KEPT_VALUES or len(_kept) > KEPT_EXPECTATIONS:
                     _kept.clear()

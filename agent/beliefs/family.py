@@ -32,17 +32,18 @@ class Hints(NamedTuple):
 
     sample: Array | None  # some readings, or the truths
     prior: dict[str, Array]
-    hypotheses: list[list[float]] | None
+    hypotheses: Array | None
     grid: list[list[float]] | None
     known: dict[str, Any]
     levels: Array  # each mean that some agent's readings have, and their standard deviation there, or NaN
+    symbols: list[str] | None = None
 
 
 class Likelihood(ABC):
     """How observations depend on the parameter."""
 
-    support: ClassVar[str] = "a number below 1e100 in size"
-    parameter_range: ClassVar[str] = support
+    support: str = "a number below 1e100 in size"
+    parameter_range: str = support
     parts: tuple[str, ...]  # of the parameter
     width = 1  # of an observation
     size: int  # of the statistics
@@ -77,6 +78,10 @@ class Likelihood(ABC):
     def supports(self, y: Array) -> Mask:
         return all_parts(np.abs(y) < LARGEST_VALUE)
 
+    def objection(self, y: Array) -> str:
+        """Why these recorded observations cannot be what the user meant, though each of them is possible."""
+        return ""
+
     @property
     def takes_any_number(self) -> bool:
         return self.support == Likelihood.support
@@ -94,6 +99,7 @@ class Family(Likelihood):
 
     constants: ClassVar[dict[str, Constant]] = {}
     flat: ClassVar[dict[str, float]]  # the belief's keys, with their values at x = 0
+    has_location: ClassVar = False  # whether nothing changes if y and the first part of theta move together
 
     @classmethod
     def shared_options(cls, hints: Hints) -> dict[str, Any]:
@@ -144,15 +150,35 @@ class Family(Likelihood):
         return np.zeros((), dtype=bool), np.zeros((), dtype=bool)
 
     def ratio_covariance(self, theta: Array, points: Array, reference: int) -> Array:
-        # An outcome that would make a ratio infinite never comes, or else the ratio's mean is infinite too.
-        basis = np.nan_to_num(self.basis(points), neginf=0.0)
-        contrasts = basis[reference] - basis
-        return contrasts @ self.covariance(theta) @ contrasts.T
+        return ratio_covariance(self.basis(points), self.covariance(theta), reference)
+
+    def log_likelihoods(self, y: Array, basis: Array) -> Array:
+        """Up to a constant, at the points that have this basis."""
+        return weigh_basis(self.statistics(y), basis)
 
     def divergence(self, truth: Array, theta: Array) -> Array:
         """KL(truth || theta) for one observation."""
         expected = self.expected(truth)
         return weighted_logs(expected, self.basis(truth)) - weighted_logs(expected, self.basis(theta))
+
+
+def weigh_basis(statistics: Array, basis: Array) -> Array:
+    """`statistics . basis` at each point, where 0 * -inf is 0. Before the points, `basis` may have the agents' axis."""
+    if (impossible := np.isneginf(basis)).any():
+        ruled_out = weigh_basis((statistics > 0).astype(float), impossible.astype(float)) > 0
+        return np.where(ruled_out, -np.inf, weigh_basis(statistics, np.where(impossible, 0.0, basis)))
+    matrices = basis.reshape(-1, *basis.shape[-2:]).swapaxes(1, 2)
+    rows = statistics.reshape(-1, *matrices.shape[:2])
+    logs = np.empty((*rows.shape[:2], matrices.shape[2]))
+    np.matmul(rows.swapaxes(0, 1), matrices, out=logs.swapaxes(0, 1))
+    return logs.reshape(*statistics.shape[:-1], matrices.shape[2])
+
+
+def ratio_covariance(basis: Array, covariance: Array, reference: int) -> Array:
+    # An outcome that would make a ratio infinite never comes, or else the ratio's mean is infinite too.
+    basis = np.nan_to_num(basis, neginf=0.0)
+    contrasts = basis[..., reference, None, :] - basis
+    return contrasts @ covariance @ contrasts.swapaxes(-1, -2)
 
 
 def require(condition: Any, message: str) -> None:

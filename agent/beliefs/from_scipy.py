@@ -91,7 +91,7 @@ class FromScipy(Custom):
         # A log density that has a corner, as Laplace's does, nearly always has it at `loc`.
         corners = np.atleast_2d(self.known.get("loc", 0.0))
         if "loc" in self.parts:
-            corners = np.unique(self._points[:, self.parts.index("loc")])[:, None]
+            corners = np.unique(np.atleast_2d(self._points[..., self.parts.index("loc")]).T, axis=0)
             corners = corners[:: -(-len(corners) // MOST_CORNERS)]
         return quadrature(distribution, np.broadcast_to(corners, (len(corners), len(truths))), panels)
 

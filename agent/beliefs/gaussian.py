@@ -20,6 +20,7 @@ class GaussianMean(Family):
     }
     flat: ClassVar = {"mean": 0.0, "sd": np.inf}
     parts = ("mean",)
+    has_location: ClassVar = True
 
     def __init__(self, known: dict[str, Any], origin: float | Sequence[float] = 0.0) -> None:
         super().__init__(known)
@@ -30,7 +31,7 @@ class GaussianMean(Family):
     @classmethod
     def shared_options(cls, hints: Hints) -> dict[str, Any]:
         sd = np.min(hints.known["sd"])
-        if hints.hypotheses or hints.grid:
+        if hints.hypotheses is not None or hints.grid:
             return {"origin": _origins_of_points(hints, sd)}
         means = hints.levels[:, 0] if len(hints.levels) else hints.prior.get("mean", np.zeros((1, 1)))[:, 0]
         # This belief has no sum of squares, so it can be measured from further away if the data is spread out.
@@ -97,6 +98,7 @@ class Gaussian(Family):
     parameter_range = "[mean, precision], with the precision above 0"
     flat: ClassVar = {"mean": 0.0, "count": 0.0, "shape": 0.5, "rate": 0.0}
     parts = ("mean", "precision")
+    has_location: ClassVar = True
 
     def __init__(self, known: dict[str, Any], origin: float | Sequence[float] = 0.0) -> None:
         super().__init__(known)
@@ -106,8 +108,8 @@ class Gaussian(Family):
     @classmethod
     def shared_options(cls, hints: Hints) -> dict[str, Any]:
         sample, prior = hints.sample, hints.prior
-        if hints.hypotheses or hints.grid:
-            precisions = np.abs([point[-1] for point in hints.hypotheses or [[1.0]]])
+        if hints.hypotheses is not None or hints.grid:
+            precisions = np.ones(1) if hints.hypotheses is None else np.abs(hints.hypotheses[:, -1])
             return {"origin": _origins_of_points(hints, (precisions + 1e-300) ** -0.5)}
         if "mean" in prior and (sample is None or prior.get("count", np.zeros(1)).max() >= 1e-6):
             usual = float(np.median(prior["mean"]))
@@ -190,7 +192,8 @@ def _origins_of_points(hints: Hints, sd: Array) -> float | list[float]:
     """Only hypotheses that are close to one another need an origin near them. A grid's points are evenly spread."""
     if hints.grid:
         return float(np.median(hints.grid[0][:2]))
-    means = np.array([point[0] for point in hints.hypotheses or []])
+    assert hints.hypotheses is not None
+    means = hints.hypotheses[:, 0]
     return choose_origins(float(np.median(means)), means, np.maximum(gaps(means), sd))
 
 

@@ -1,6 +1,7 @@
 """Settings that may differ by agent or by link, and sections that choose agents."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,22 @@ from beliefwire.protocol.times import SECONDS_IN, seconds
 _FORMS = ("values", "uniform", "attribute")
 _MODIFIERS = ("map", "default", "unit", "complement")
 
+Reader = Callable[[Any, str], Array]  # from a list of cells and their key, to a row for each
+
 
 def spread(
-    setting: Any, key: str, owners: Sequence[str], attributes: Mapping[str, Any], seed: Seed, is_time: bool = False
+    setting: Any,
+    key: str,
+    owners: Sequence[str],
+    attributes: Mapping[str, Any],
+    seed: Seed,
+    is_time: bool = False,
+    read: Reader | None = None,
 ) -> Array:
     """A row of numbers for each owner, an agent or a link. One value for all comes back as a single row."""
+    read = read or partial(as_rows, is_time=is_time)
     if not isinstance(setting, dict):
-        return _rows([setting], key, is_time)
+        return read([setting], key)
     setting = {lower(name): value for name, value in setting.items()}
     for name in setting:
         if name not in _FORMS + _MODIFIERS:
@@ -30,17 +40,21 @@ def spread(
     if sum(form in setting for form in _FORMS) != 1:
         raise InputError(f"{key}: give exactly one of {', '.join(_FORMS)}.")
     if "uniform" in setting:
-        bounds = _rows(setting["uniform"], key, is_time)
+        bounds = read(setting["uniform"], key)
         if len(bounds) != 2 or (bounds[0] > bounds[1]).any():
             raise InputError(f"{key}: uniform takes [low, high].")
-        values = seed.generator(key).uniform(bounds[0], bounds[1], (len(owners), bounds.shape[1]))
+        values = seed.generator(key).uniform(bounds[0], bounds[1], (len(owners), *bounds.shape[1:]))
     elif "values" in setting:
-        values = _rows(setting["values"], key, is_time)
+        values = read(setting["values"], key)
         if len(values) != len(owners):
             raise InputError(f"{key}: there are {len(values):,} values, and {len(owners):,} are needed.")
     else:
-        values = _from_attribute(setting, key, owners, attributes, is_time)
+        values = _from_attribute(setting, key, owners, attributes, is_time, read)
     return 1 - values if setting.get("complement") else values
+
+
+def is_by_owner(setting: Any) -> bool:
+    return isinstance(setting, dict) and any(lower(name) in _FORMS for name in setting)
 
 
 def per_agent(setting: Any, key: str, network: Network, seed: Seed, is_time: bool = False) -> Array:
@@ -55,7 +69,7 @@ def single(rows: Array, key: str) -> Array:
 
 
 def _from_attribute(
-    setting: dict[str, Any], key: str, owners: Sequence[str], attributes: Mapping[str, Any], is_time: bool
+    setting: dict[str, Any], key: str, owners: Sequence[str], attributes: Mapping[str, Any], is_time: bool, read: Reader
 ) -> Array:
     wanted = setting["attribute"] if isinstance(setting["attribute"], list) else [setting["attribute"]]
     mapping = setting.get("map")
@@ -76,11 +90,11 @@ def _from_attribute(
                 lack = f"no {name}" if is_missing(cell) else f"{name} = {cell!r}, which `map` lacks"
                 raise InputError(f"{key}: {owners[index]!r} has {lack}. Add it, or give a `default`.")
             cells.append(value)
-        parts.append(_rows(cells, f"{key} (attribute {name!r})", is_time))
+        parts.append(read(cells, f"{key} (attribute {name!r})"))
     return np.hstack(parts)
 
 
-def _rows(values: Any, key: str, is_time: bool) -> Array:
+def as_rows(values: Any, key: str, is_time: bool = False) -> Array:
     if not isinstance(values, list) or not values:
         raise InputError(f"{key}: expected a list, not {values!r:.60}.")
     try:

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.arrays import Array
-from beliefwire.agent.beliefs import Likelihood
 from beliefwire.agent.rules import find_rule
 from beliefwire.coordinator.inputs.graphs import generators
 from beliefwire.coordinator.inputs.graphs.building import build_network
 from beliefwire.coordinator.inputs.network import Network
+from beliefwire.coordinator.inputs.tables.parameters import ParameterTable
 from beliefwire.coordinator.inputs.values import as_text, chosen, per_agent, spread
 from beliefwire.coordinator.plan.cuts import planned_cuts
 from beliefwire.coordinator.plan.faults import FaultResolver
+from beliefwire.coordinator.plan.hypotheses import hypothesis_names, read_parameter_table, symbols_of, with_columns_for
 from beliefwire.coordinator.plan.models import (
-    check_parameters,
+    Points,
     family_name,
     levels_of_truths,
     resolve_model,
@@ -54,26 +55,30 @@ def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, 
         raise InputError(
             "observations.on_hosts: set `rounds`, since the coordinator cannot see how long the data lasts."
         )
-    network, supplier = _network_and_supplier(scenario, seed, earlier)
+    family = family_name(scenario.model)
+    table = earlier.parameter_table if earlier else read_parameter_table(scenario.model, family)
+    names = hypothesis_names(scenario.model, family, table)
+    network, supplier = _network_and_supplier(scenario, seed, earlier, table, names)
     last_contact = 0 if network.contacts is None else int(network.contacts.rounds.max(initial=0))
     rounds, notes = rounds or max(supplier.rounds or 0, last_contact) or DEFAULT_ROUNDS, list(network.notes)
-    first_truth = None
-    if options.truth is not None:
+    notes += table.notes if table else []
+    sample, levels = supplier.sample, np.empty((0, 2)) if supplier.levels is None else supplier.levels
+    if options.truth is not None and not names:
         first_truth = spread(options.truth, "observations.truth", network.names, network.attributes, seed)
-    levels = levels_of_truths(options, network, seed) if supplier.levels is None else supplier.levels
-    model, belief = resolve_model(
-        scenario.model, network, seed, first_truth if supplier.sample is None else supplier.sample, levels
-    )
-    prior = resolve_prior(scenario.model, belief, network, seed)
+        sample = first_truth if sample is None else sample
+        levels = levels_of_truths(options, network, seed) if supplier.levels is None else levels
+    model, belief = resolve_model(scenario.model, network, seed, sample, levels, table)
+    prior = resolve_prior(scenario.model, model, belief, network, seed)
+    points = Points(model, belief.likelihood, network, seed)
     rule_name, rule_options = resolve_rule(scenario.rule, network.size * (belief.size + 1), options.on_hosts)
     rule = find_rule(rule_name)
     stakes = stakes_for(rule, network, scenario.graph.uptime < 1 or network.contacts is not None)
     free, ticks_s = scenario.timing.mode == "free", _ticks(scenario.timing, network, seed)
-    truth = _truth(options, first_truth, belief.likelihood, network, seed)
+    truth = _truth(options, points, network, seed)
     notes += [
         f"the change of truth at round {c.at:,} comes after the last round" for c in options.changes if c.at > rounds
     ]
-    resolver = FaultResolver(network, belief, seed, rounds, ticks_s, free)
+    resolver = FaultResolver(network, belief, points, seed, rounds, ticks_s, free)
     faults = tuple(resolver.resolve(number, fault) for number, fault in enumerate(scenario.faults))
     biases = [bias for fault in faults for bias in fault.biases]
     demand = Demand(network.names, network.left_out, rounds, model, belief.likelihood, truth, seed, biases)
@@ -91,6 +96,7 @@ def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, 
         communities=_communities(network, options.truth),
         block_model=(scenario.graph.sizes, scenario.graph.p) if isinstance(scenario.graph, BlockModel) else None,
         model=model,
+        parameter_table=table,
         belief=belief,
         prior=prior,
         rule_name=rule_name,
@@ -124,16 +130,13 @@ def amend_plan(plan: Plan, changes: Mapping[str, Any]) -> Plan:
     return make_plan(load_scenario(plan._scenario, changes, keeps_code=True), plan.seed.replicate, plan)
 
 
-def _truth(
-    options: Observations, first: Array | None, likelihood: Likelihood, network: Network, seed: Seed
-) -> Truth | None:
-    truth = None if first is None else Truth(((1, check_parameters(first, likelihood, "observations.truth")),))
+def _truth(options: Observations, points: Points, network: Network, seed: Seed) -> Truth | None:
+    truth = None if options.truth is None else Truth(((1, points.read(options.truth, "observations.truth")),))
     for number, change in sorted(enumerate(options.changes), key=lambda item: item[1].at):
         key = f"observations.changes.{number}"
         if truth is None:
             raise InputError(f"{key}: there is no `truth` to change.")
-        values = spread(change.truth, f"{key}.truth", network.names, network.attributes, seed)
-        check_parameters(values, likelihood, f"{key}.truth")
+        values = points.read(change.truth, f"{key}.truth")
         truth = truth.changed(change.at, values, chosen(change, key, network, seed), network.size)
     return truth
 
@@ -145,19 +148,23 @@ def _communities(network: Network, truth: Any) -> Any:
     return np.array([as_text(cell) for cell in network.attributes[name]]) if name in network.attributes else None
 
 
-def _network_and_supplier(scenario: Scenario, seed: Seed, earlier: Plan | None) -> tuple[Network, Supplier]:
-    """A graph from a file names the agents for the data. A generated one may take its names from the data."""
-    graph, options, family = scenario.graph, scenario.observations, family_name(scenario.model)
+def _network_and_supplier(
+    scenario: Scenario, seed: Seed, earlier: Plan | None, table: ParameterTable | None, hypotheses: list[str] | None
+) -> tuple[Network, Supplier]:
+    """A graph from a file names the agents. A generated one may take its names from the data or the parameters."""
+    graph, family = scenario.graph, family_name(scenario.model)
+    options = with_columns_for(scenario.observations, family, hypotheses)
+    symbols = symbols_of(scenario.model, family, table) or ()
     if earlier and (earlier.seed == seed or not isinstance(graph, RandomKind)):
         return earlier.network, earlier.supplier
     if isinstance(graph, GraphFile) or graph.kind == "karate":
         network = build_network(graph, seed)
-        supplier = open_supplier(options, family, [*network.names, *network.left_out])
+        supplier = open_supplier(options, family, [*network.names, *network.left_out], symbols)
         return supplier.line_up(network), supplier
     size = generators.size_of(graph)
     numbered = [str(index) for index in range(size or 0)]
-    supplier = earlier.supplier if earlier else open_supplier(options, family, numbered)
-    names = supplier.names
+    supplier = earlier.supplier if earlier else open_supplier(options, family, numbered, symbols)
+    names = supplier.names or (table.agents if table else None)
     takes_names = names and (size is None or (len(names) == size and set(names) != set(numbered)))
     return build_network(graph, seed, names if takes_names else None), supplier
 

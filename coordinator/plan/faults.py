@@ -11,7 +11,7 @@ from beliefwire.agent.arrays import Array, Indices, normalise
 from beliefwire.agent.beliefs import Belief, Finite
 from beliefwire.coordinator.inputs.network import ArcNames, Network
 from beliefwire.coordinator.inputs.values import chosen, single, spread
-from beliefwire.coordinator.plan.models import check_parameters
+from beliefwire.coordinator.plan.models import Points
 from beliefwire.coordinator.scenario import faults as schema
 from beliefwire.coordinator.scenario import limits
 from beliefwire.coordinator.scenario.seed import Seed
@@ -37,6 +37,7 @@ class PlannedFault(NamedTuple):
 class FaultResolver:
     network: Network
     belief: Belief
+    points: Points
     seed: Seed
     rounds: int
     ticks_s: Array
@@ -185,7 +186,7 @@ class FaultResolver:
             raise InputError(f"{key}: give either `offset` or `truth`.")
         if fault.offset is not None and not self.belief.likelihood.takes_any_number:
             raise InputError(f"{key}.offset would leave the family's support. Give the sensor another `truth` instead.")
-        truth = None if fault.truth is None else self._parameter(fault.truth, f"{key}.truth")
+        truth = None if fault.truth is None else self.points.read(fault.truth, f"{key}.truth")
         return Bias(agents, *self._in_rounds(key, window), fault.offset, truth)
 
     def _false_beliefs(self, key: str, fault: schema.Stubborn | schema.Lying, agents: Indices) -> list[bytes]:
@@ -195,7 +196,7 @@ class FaultResolver:
         """
         if fault.value is None:
             return [b""] * len(agents)
-        belief, value = self.belief, self._parameter(fault.value, f"{key}.value")
+        belief, value = self.belief, self.points.read(fault.value, f"{key}.value", may_be_unlisted=False)
         claims = []
         for claimed in value[agents] if len(value) > 1 else value:
             if isinstance(belief, Finite) and not belief.is_grid:
@@ -205,10 +206,6 @@ class FaultResolver:
                 claim = belief.lift(fault.strength * typical.mean(axis=0))
             claims.append((normalise(claim) if isinstance(belief, Finite) else claim).tobytes())
         return claims * (len(agents) if len(value) == 1 else 1)
-
-    def _parameter(self, setting: Any, key: str) -> Array:
-        values = spread(setting, key, self.network.names, self.network.attributes, self.seed)
-        return check_parameters(values, self.belief.likelihood, key)
 
     def _in_rounds(self, key: str, window: Window) -> tuple[int, int]:
         """The first round of a window, and the one after its last."""

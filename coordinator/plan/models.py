@@ -1,24 +1,35 @@
 """From the [model] section to every agent's constants and prior."""
 
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beliefwire.agent.arrays import Array, columns, normalise
 from beliefwire.agent.beliefs import (
     FAMILIES,
+    LOG_LIKELIHOODS,
     Belief,
     Family,
     Finite,
     Likelihood,
+    Named,
     build_belief,
     model_of,
     parameter_points,
 )
 from beliefwire.agent.beliefs.family import LARGEST_VALUE, Constant, Hints, positive
+from beliefwire.agent.beliefs.named import centres
 from beliefwire.coordinator.inputs.network import Network
-from beliefwire.coordinator.inputs.values import per_agent, single, spread
+from beliefwire.coordinator.inputs.tables.parameters import ParameterTable
+from beliefwire.coordinator.inputs.values import as_rows, per_agent, single, spread
+from beliefwire.coordinator.plan.hypotheses import (
+    by_hypothesis,
+    hypothesis_names,
+    numbers_of_names,
+    own_parameters,
+    symbols_of,
+)
 from beliefwire.coordinator.plan.memory import check_beliefs_fit
 from beliefwire.coordinator.scenario import limits, schema
 from beliefwire.coordinator.scenario.fields import lower
@@ -31,23 +42,29 @@ _FINITE_KEYS = ("log_probabilities", "probabilities")
 
 
 def family_name(options: schema.Model) -> str:
-    return lower(options.family) if lower(options.family) in FAMILIES else options.family
+    return lower(options.family) if lower(options.family) in (*FAMILIES, LOG_LIKELIHOODS) else options.family
 
 
 def resolve_model(
-    options: schema.Model, network: Network, seed: Seed, sample: Array | None, levels: Array
+    options: schema.Model,
+    network: Network,
+    seed: Seed,
+    sample: Array | None,
+    levels: Array,
+    table: ParameterTable | None,
 ) -> tuple[Model, Belief]:
     """`sample` is some of the data or of the truths: it shows a multinomial's categories and a Gaussian's scale.
 
     `levels` has a row for each mean that an agent's readings take, with their standard deviation.
     """
     family = family_name(options)
-    if options.hypotheses is not None and options.grid is not None:
+    names, symbols = hypothesis_names(options, family, table), symbols_of(options, family, table)
+    if (names or options.hypotheses) and options.grid is not None:
         raise InputError("model: give `hypotheses` or `grid`, not both.")
-    hypotheses = grid = None
-    if options.hypotheses is not None:
-        limits.within(len(options.hypotheses), limits.HYPOTHESES, "model.hypotheses: their number")
-        points = spread({"values": options.hypotheses}, "model.hypotheses", [""] * len(options.hypotheses), {}, seed)
+    hypotheses = grid = points = parameters = None
+    if listed := names or options.hypotheses:
+        limits.within(len(listed), limits.HYPOTHESES, "model.hypotheses: their number")
+        points = as_rows(list(range(len(names))) if names else listed, "model.hypotheses")
         if len(np.unique(points, axis=0)) < len(points):
             raise InputError("model.hypotheses: a value is listed twice.")
         hypotheses = points.tolist()
@@ -60,22 +77,58 @@ def resolve_model(
     check_beliefs_fit(network.size, size or (1 if sample is None else sample.shape[1]), bool(options.draw))
     known = _constants(options, family, network, seed)
     shared = {key: value for key in ("unknown", "draw") if (value := getattr(options, key))}
+    if shared and family in (*FAMILIES, LOG_LIKELIHOODS):
+        raise InputError(f"model.{next(iter(shared))} has no meaning for the family {family!r}.")
+    if names and family != LOG_LIKELIHOODS:
+        parameters = own_parameters(options.parameters, names, table, network, seed)
     if family in FAMILIES:
-        if shared:
-            raise InputError(f"model.{next(iter(shared))} has no meaning for the family {family!r}.")
-        hints = Hints(sample, _prior_keys(options, network, seed), hypotheses, grid, known, levels)
+        if parameters is not None:
+            with np.errstate(invalid="ignore"):  # Parameters that are not finite are refused below.
+                points = parameters - centres(FAMILIES[family], parameters)[..., None, :]
+            sample, points = None, np.unique(points.reshape(-1, points.shape[-1]), axis=0)
+        hints = Hints(sample, _prior_keys(options, names, network, seed), points, grid, known, levels, symbols)
         shared = FAMILIES[family].shared_options(hints)
-    model = Model(family, known, shared, hypotheses, grid)
-    key = "model.hypotheses" if hypotheses else "model.grid"
-    if family in FAMILIES and (listed := parameter_points(model)) is not None:
-        check_parameters(listed, FAMILIES[family](model.known, **shared), key)
+    model = Model(family, known, shared, hypotheses, grid, names, parameters)
+    if family in FAMILIES:  # Its belief cannot even be built on points that it does not admit.
+        _check_points(model, FAMILIES[family](model.known, **shared), network)
     try:
         belief = build_belief(model)
     except InputError as error:
         raise InputError(f"model.family: {error}") from None
-    if isinstance(belief, Finite):
-        check_parameters(belief.points, belief.likelihood, key)
+    _check_points(model, belief.likelihood.own if isinstance(belief.likelihood, Named) else belief.likelihood, network)
     return model, belief
+
+
+def _check_points(model: Model, likelihood: Likelihood, network: Network) -> None:
+    if model.names and (own := model.parameters) is not None:
+        first = int(likelihood.admits(own).argmin()) if own.shape[-1] == len(likelihood.parts) else 0
+        agent, hypothesis = divmod(first, len(model.names))
+        whose = f"agent {network.names[agent]!r} " * (own.ndim == 3)
+        key = f"model.parameters ({whose}under {model.names[hypothesis]!r})"
+        check_parameters(own.reshape(-1, own.shape[-1])[[first]], likelihood, key, may_differ=own.ndim == 2)
+    elif (points := parameter_points(model)) is not None:
+        check_parameters(points, likelihood, "model.hypotheses" if model.hypotheses else "model.grid")
+
+
+class Points(NamedTuple):
+    """Reads the settings that stand for a value of theta, such as a truth or a liar's claim."""
+
+    model: Model
+    likelihood: Likelihood
+    network: Network
+    seed: Seed
+
+    def read(self, setting: Any, key: str, may_be_unlisted: bool = True) -> Array:
+        """A row for each agent, or one for all. With named hypotheses, it holds a hypothesis's number."""
+        names, likelihood, network = self.model.names, self.likelihood, self.network
+        if names and (numbers := numbers_of_names(setting, key, names, network, self.seed)) is not None:
+            return numbers
+        if names and not (may_be_unlisted and isinstance(likelihood, Named)):
+            raise InputError(f"{key}: give the name of a hypothesis. {suggest('', names)}")
+        values = spread(setting, key, network.names, network.attributes, self.seed)
+        own = likelihood.own if isinstance(likelihood, Named) else likelihood
+        check_parameters(values, own, key, may_differ=key.endswith("truth"))
+        return np.full((1, 1), float(likelihood.add_source(values))) if isinstance(likelihood, Named) else values
 
 
 def levels_of_truths(options: Observations, network: Network, seed: Seed) -> Array:
@@ -89,14 +142,13 @@ def levels_of_truths(options: Observations, network: Network, seed: Seed) -> Arr
     return np.vstack(levels)
 
 
-def check_parameters(values: Array, likelihood: Likelihood, key: str) -> Array:
+def check_parameters(values: Array, likelihood: Likelihood, key: str, may_differ: bool = False) -> None:
     if values.shape[1] != len(likelihood.parts):
         wanted = "one number" if len(likelihood.parts) == 1 else f"[{', '.join(likelihood.parts)}]"
-        hint = " For one value each, write { values = [...] }." * key.endswith("truth")
+        hint = " For one value each, write { values = [...] }." * may_differ
         raise InputError(f"{key}: the parameter is {wanted}, but {values.shape[1]} number(s) are given.{hint}")
     if not (valid := likelihood.admits(values)).all():
         raise InputError(f"{key}: {values[valid.argmin()].squeeze().tolist()} is not {likelihood.parameter_range}.")
-    return values
 
 
 def _constants(options: schema.Model, family: str, network: Network, seed: Seed) -> dict[str, Any]:
@@ -108,6 +160,8 @@ def _constants(options: schema.Model, family: str, network: Network, seed: Seed)
     declared = (
         FAMILIES[family].constants
         if family in FAMILIES
+        else {}
+        if family == LOG_LIKELIHOODS
         else {name: Constant(None, "", is_whole=name == "trials") for name in settings}
     )
     for name in settings.keys() - declared:
@@ -125,18 +179,23 @@ def _constants(options: schema.Model, family: str, network: Network, seed: Seed)
     return known
 
 
-def _prior_keys(options: schema.Model, network: Network, seed: Seed) -> dict[str, Array]:
-    return {
-        lower(name): spread(setting, f"model.prior.{name}", network.names, network.attributes, seed)
-        for name, setting in options.prior.items()
-    }
+def _prior_keys(options: schema.Model, names: list[str] | None, network: Network, seed: Seed) -> dict[str, Array]:
+    found = {}
+    for name, setting in options.prior.items():
+        key = f"model.prior.{name}"
+        if names and lower(name) in _FINITE_KEYS:
+            rows = by_hypothesis(setting, key, names, network, seed)
+            found[lower(name)] = rows.reshape(len(rows), -1)
+        else:
+            found[lower(name)] = spread(setting, key, network.names, network.attributes, seed)
+    return found
 
 
-def resolve_prior(options: schema.Model, belief: Belief, network: Network, seed: Seed) -> Array:
+def resolve_prior(options: schema.Model, model: Model, belief: Belief, network: Network, seed: Seed) -> Array:
     """Natural parameters: a row for each agent, or one row for all."""
     family = belief.likelihood
     allowed = [*(_FINITE_KEYS if isinstance(belief, Finite) else ()), *getattr(family, "flat", ())]
-    given = _prior_keys(options, network, seed)
+    given = _prior_keys(options, model.names, network, seed)
     for name in given:
         if name not in allowed:
             raise InputError(f"model.prior: unknown key {name!r}. {suggest(name, allowed)}")
@@ -151,9 +210,8 @@ def resolve_prior(options: schema.Model, belief: Belief, network: Network, seed:
         if name != "sd" and not (np.abs(values) < 1e100).all():
             raise InputError(f"model.prior.{name}: it must be finite.")
     keys = {name: np.array([value]) for name, value in family.flat.items()}
-    keys.update(
-        {name: rows if family.width > 1 else single(rows, f"model.prior.{name}") for name, rows in given.items()}
-    )
+    lists = {name for name, values in family.keys(np.zeros((1, family.size))).items() if values.ndim > 1}
+    keys |= {name: rows if name in lists else single(rows, f"model.prior.{name}") for name, rows in given.items()}
     try:
         natural = family.natural(keys).reshape(-1, family.size)
     except ValueError as error:
@@ -180,5 +238,9 @@ def _finite_prior(given: dict[str, Array], size: int) -> Array:
 
 def model_for_agents(model: Model, agents: Any) -> Model:
     """The same, fit to send: with plain numbers, and without the means to draw observations."""
-    known = {name: np.asarray(values).tolist() for name, values in model_of(model, agents).known.items()}
-    return model._replace(known=known, options={key: value for key, value in model.options.items() if key != "draw"})
+    own = model_of(model, agents)
+    return own._replace(
+        known={name: np.asarray(values).tolist() for name, values in own.known.items()},
+        options={key: value for key, value in model.options.items() if key != "draw"},
+        parameters=np.asarray(own.parameters).tolist(),
+    )

@@ -14,6 +14,7 @@ from beliefwire.agent.rules import Rule, find_rule
 from beliefwire.agent.user_code import Code
 from beliefwire.agent.weights import links_on
 from beliefwire.coordinator.inputs.network import Network
+from beliefwire.coordinator.inputs.tables.parameters import ParameterTable
 from beliefwire.coordinator.plan.faults import PlannedFault
 from beliefwire.coordinator.plan.schedule import Recording
 from beliefwire.coordinator.scenario import Scenario
@@ -39,6 +40,7 @@ class Plan:
     communities: Any  # each agent's label, or None
     block_model: tuple[list[int], Any] | None  # the sizes and the chances, if the graph was drawn from one
     model: Model
+    parameter_table: ParameterTable | None  # as it was read, for the other replicates
     belief: Belief
     prior: Array  # a row for each agent, or one for all
     rule_name: str

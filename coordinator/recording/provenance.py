@@ -15,7 +15,15 @@ from beliefwire.coordinator.inputs.values import as_text, is_missing
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory, replacing
 from beliefwire.coordinator.scenario import limits, objects, stored_inputs
-from beliefwire.coordinator.scenario.bundle import CODE_KEYS, DATA_KEYS, bundle, digest_of, entry_point_digests
+from beliefwire.coordinator.scenario.bundle import (
+    CODE_KEYS,
+    DATA_KEYS,
+    bundle,
+    digest_of,
+    entry_point_digests,
+    value_at,
+    with_value_at,
+)
 
 
 def write_scenario(plan: Plan, directory: Directory) -> None:
@@ -23,9 +31,9 @@ def write_scenario(plan: Plan, directory: Directory) -> None:
     table, path = plan.as_table(), directory.path / "scenario.toml"
     if path.exists():
         earlier = tomllib.loads(path.read_text(encoding="utf-8"))
-        for section, key in (*DATA_KEYS, *CODE_KEYS, ("graph", "names")):
-            if key in earlier[section]:
-                table[section][key] = earlier[section][key]
+        for key in (*DATA_KEYS, *CODE_KEYS, ("graph", "names")):
+            if (value := value_at(earlier, key)) is not None:
+                table = with_value_at(table, key, value)
     else:
         table = _keep_inputs(table, directory)
     directory.write_text(path.name, tomli_w.dumps(table))
@@ -54,15 +62,16 @@ def _keep_inputs(table: dict[str, Any], directory: Directory) -> dict[str, Any]:
         if not keep_copy(source, folder / name):
             record.not_copied[name] = [os.path.relpath(source, folder.resolve()), str(source)]
             record.sha256[name] = digest_of(source) if source.is_file() else ""
-    for (section, key), kind in DATA_KEYS.items():
-        source = table[section].get(key)
+    for data_key, kind in DATA_KEYS.items():
+        source = value_at(table, data_key)
         if source is not None and not isinstance(source, str):
             is_frame = hasattr(source, "columns")
-            table[section][key] = name = f"inputs/{kind}/{kind}.{'parquet' if is_frame else 'graphml'}"
+            name = f"inputs/{kind}/{kind}.{'parquet' if is_frame else 'graphml'}"
+            table = with_value_at(table, data_key, name)
             with replacing(folder / name) as temporary:
                 (_write_frame if is_frame else _write_graph)(source, temporary)
             if not is_frame:
-                table[section].setdefault("names", "id")
+                table["graph"].setdefault("names", "id")
     for path in sorted(filter(Path.is_file, folder.glob("inputs/**/*"))):
         record.sha256[str(path.relative_to(folder))] = digest_of(path)
     directory.write_text(stored_inputs.NAME, record.model_dump_json(indent=1))

@@ -12,8 +12,15 @@ from beliefwire.agent.user_code import Code, File, digests
 from beliefwire.coordinator.scenario.schema import Scenario
 from beliefwire.protocol.errors import InputError
 
+Key = tuple[str, ...]
+
 # Each key that can name a file, and the folder of a bundle that the file goes in.
-DATA_KEYS = {("graph", "file"): "graph", ("graph", "nodes"): "nodes", ("observations", "file"): "observations"}
+DATA_KEYS: dict[Key, str] = {
+    ("graph", "file"): "graph",
+    ("graph", "nodes"): "nodes",
+    ("model", "parameters", "file"): "parameters",
+    ("observations", "file"): "observations",
+}
 CODE_KEYS = {("rule", "name"): "rule", ("model", "family"): "likelihood", ("model", "draw"): "draw"}
 
 
@@ -27,13 +34,24 @@ class Bundle(NamedTuple):
         return {f"{folder}/{name}": file for folder, code in self.code.items() for name, file in code.items()}
 
 
+def value_at(node: Any, key: Key) -> Any:
+    """In a table or a scenario. It is None if the key is not there."""
+    for name in key:
+        node = node.get(name) if isinstance(node, dict) else getattr(node, name, None)
+    return node
+
+
+def with_value_at(table: dict[str, Any], key: Key, value: Any) -> dict[str, Any]:
+    return table | {key[0]: with_value_at(table[key[0]], key[1:], value) if key[1:] else value}
+
+
 def bundle(table: dict[str, Any], prefix: str = "") -> Bundle:
-    table = table | {section: dict(table[section]) for section, _ in DATA_KEYS | CODE_KEYS}
+    table = table | {section: dict(table[section]) for section, _ in CODE_KEYS}
     data, folders = {}, dict[Path, str]()
-    for (section, key), folder in DATA_KEYS.items():
-        if isinstance(path := table[section].get(key), str):
-            table[section][key] = name = f"{prefix}{folder}/{re.sub(r'[^A-Za-z0-9._-]', '_', Path(path).name)[-200:]}"
-            data[name] = Path(path)
+    for data_key, folder in DATA_KEYS.items():
+        if isinstance(path := value_at(table, data_key), str):
+            name = f"{prefix}{folder}/{re.sub(r'[^A-Za-z0-9._-]', '_', Path(path).name)[-200:]}"
+            table, data[name] = with_value_at(table, data_key, name), Path(path)
     for (section, key), folder in CODE_KEYS.items():
         if place := plugins.split_file(table[section].get(key, "")):
             folder = folders.setdefault(place[0], prefix + folder)
@@ -68,6 +86,6 @@ def digest_of(path: Path) -> str:
 
 def change_times(scenario: Scenario) -> dict[Path, tuple[int, int]]:
     """The size and the time of the last change of each data file."""
-    sources = (getattr(getattr(scenario, section), key, None) for section, key in DATA_KEYS)
+    sources = (value_at(scenario, key) for key in DATA_KEYS)
     paths = [Path(source) for source in sources if isinstance(source, str) and Path(source).is_file()]
     return {path: (path.stat().st_size, path.stat().st_ctime_ns) for path in paths}

@@ -106,7 +106,7 @@ class Stubborn(Fault):
     """The chosen agents stop updating, and keep telling their neighbours the same."""
 
     kind: Literal["stubborn"]
-    value: Plain = about("The parameter value that they insist on. Left out: the belief that they hold.")
+    value: Plain = about("The parameter value or hypothesis that they insist on. Left out: the belief that they hold.")
     strength: float = about(
         "How sure they are of `value`, in observations or, over hypotheses, in nats.", 100.0, gt=0, le=1e12
     )
@@ -116,7 +116,7 @@ class Lying(Fault):
     """The chosen agents learn as usual, but send a false belief."""
 
     kind: Literal["lying"]
-    value: Plain = about("The parameter value that they claim.", ...)
+    value: Plain = about("The parameter value or hypothesis that they claim.", ...)
     strength: float = about(
         "How sure they claim to be, in observations or, over hypotheses, in nats.", 1e6, gt=0, le=1e12
     )
@@ -127,7 +127,7 @@ class Biased(Fault):
 
     kind: Literal["biased"]
     offset: float | None = about("Added to each observation.")
-    truth: Plain = about("Their observations are drawn from this parameter value.")
+    truth: Plain = about("Their observations are drawn from this parameter value or hypothesis.")
 
 
 AnyKind = Loss | Delay | Duplicate | Bandwidth | Partition | Crash | Pause | Churn | Join | Stubborn | Lying | Biased

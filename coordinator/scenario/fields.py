@@ -124,14 +124,14 @@ def is_array(value: Any) -> bool:
 
 
 def _column(value: Any) -> Any:
-    value = _as_toml(value)
+    value = as_toml(value)
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         raise ValueError(f"expected a column's name or number, not {value!r:.60}")
     return str(value) if isinstance(value, float) else value
 
 
 def _lines(value: Any) -> Any:
-    value = _as_toml(value)
+    value = as_toml(value)
     numbers, least = (value, 1) if isinstance(value, list) else ([value], 0)
     if not all(type(number) is int and least <= number < 2**31 for number in numbers):
         raise ValueError(f"expected a number of lines, or a list of line numbers from 1, not {value!r:.60}")
@@ -158,7 +158,7 @@ def step_of(every: str | float) -> float:
 
 
 def _step(value: Any) -> Any:
-    value = _as_toml(value)
+    value = as_toml(value)
     if (
         type(value) not in (int, float, str)
         or not (1e-6 if isinstance(value, str) else 1e-300) <= step_of(value) < 1e300
@@ -179,12 +179,12 @@ def _listed(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value if isinstance(value, list | tuple) else [value]
 
 
-def _as_toml(value: Any) -> Any:
+def as_toml(value: Any) -> Any:
     """numpy's arrays and numbers as TOML can hold them."""
     if isinstance(value, dict):
-        return {str(key): _as_toml(item) for key, item in value.items()}
+        return {str(key): as_toml(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_as_toml(item) for item in value]
+        return [as_toml(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -198,9 +198,9 @@ Option = Annotated[Any, AfterValidator(lambda value: value if value is None else
 Names = Annotated[list[str], OneOrMore]
 Column = Annotated[int | str, BeforeValidator(_column), Field(title="column")]
 Columns = Annotated[list[Column], OneOrMore, Field(title="columns", min_length=1)]
-Plain = Annotated[Any, AfterValidator(_as_toml), Field(title="number or list")]
-PerAgent = Annotated[Any, AfterValidator(_as_toml), Field(title="per agent")]
-PerLink = Annotated[Any, AfterValidator(_as_toml), Field(title="per link")]
+Plain = Annotated[Any, AfterValidator(as_toml), Field(title="number or list")]
+PerAgent = Annotated[Any, AfterValidator(as_toml), Field(title="per agent")]
+PerLink = Annotated[Any, AfterValidator(as_toml), Field(title="per link")]
 
 
 class Chooses(Section):
@@ -215,7 +215,7 @@ Unmatched = Annotated[Literal["refuse", "ignore"], AnyCase]
 
 
 class Reads(Section):
-    """Keys of [graph], [graph.node_table] and [observations], for a file that does not say enough about itself.
+    """Keys of every section that reads a table, for a file that does not say enough about itself.
 
     A column is given by its name, or by its number from 1.
     """

@@ -53,7 +53,7 @@ class Observations(Section):
     description: ClassVar[str]
     chosen_by: ClassVar[str]  # the key that selects this variant
 
-    truth: PerAgent = about("The true parameter.")
+    truth: PerAgent = about("The true parameter, or the name of the true hypothesis.")
     changes: list[Change] = about("See `[[observations.changes]]`.", [])
     on_hosts: bool = about("Each host reads its own agents' observations from its own file.", False)
 

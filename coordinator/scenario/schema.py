@@ -20,6 +20,7 @@ from beliefwire.coordinator.scenario.fields import (
 )
 from beliefwire.coordinator.scenario.graph import AnyGraph
 from beliefwire.coordinator.scenario.observations import AnyObservations
+from beliefwire.coordinator.scenario.parameters import Parameters
 from beliefwire.protocol.times import seconds
 
 FORMAT = 2
@@ -44,7 +45,11 @@ class Model(Section):
     unknown: Names | None = about("The parameters of a scipy (default `loc`) or user's likelihood that are learned.")
     draw: Code | None = about('A function that draws from a user\'s likelihood, as `"file.py:draw"`.')
     prior: dict[str, PerAgent] = about("The belief's keys, each per agent. Left out: flat.", {})
-    hypotheses: Annotated[list[Plain], OneOrMore] | None = about("A finite set of parameter values.", min_length=1)
+    hypotheses: Annotated[list[Plain], OneOrMore] | None = about(
+        "A finite set of parameter values, or of names that have `parameters`.", min_length=1
+    )
+    parameters: Parameters = about("The parameter under each named hypothesis: per agent, or `{ file = ... }`.")
+    symbols: Names | None = about("`categorical`: how a file writes them. Left out: 0, 1 and so on.", min_length=2)
     grid: Annotated[list[Axis], OneOrMore] | None = about("A compact set: one axis, or a list of axes.", min_length=1)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array
+from beliefwire.agent.beliefs import LOG_LIKELIHOODS
 from beliefwire.agent.observations import Block
 from beliefwire.coordinator.sources.source import Demand, Source, Supplier
 from beliefwire.protocol.errors import InputError, RunError
@@ -37,7 +38,9 @@ class Drawn(Source):
 
 class DrawnSupplier(Supplier):
     def source(self, demand: Demand, notes: list[str]) -> Source:
-        if not getattr(demand.likelihood, "sampler", True):
+        if demand.model.family == LOG_LIKELIHOODS:
+            raise InputError(f"observations.file: {LOG_LIKELIHOODS} cannot be drawn, so give a file to replay.")
+        if not demand.likelihood.can_draw:
             raise InputError('model.draw: to draw observations, name a function as "file.py:draw".')
         return Drawn(demand)
 

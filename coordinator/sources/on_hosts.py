@@ -16,8 +16,8 @@ from beliefwire.protocol.errors import InputError
 class OnHostsSupplier(Supplier):
     """The coordinator's side, which knows only how wide an observation is."""
 
-    def __init__(self, options: OnHosts, family: str, known_names: Sequence[str]) -> None:
-        super().__init__(options, family, known_names)
+    def __init__(self, options: OnHosts, family: str, known_names: Sequence[str], symbols: Sequence[str]) -> None:
+        super().__init__(options, family, known_names, symbols)
         if len(options.value or ()) > 1:
             self.sample = np.zeros((1, len(options.value or ())))
 
@@ -43,7 +43,10 @@ class HostObservations:
         options = Recorded.model_validate({**welcome.observations, "file": str(path)})
         demand = Demand(welcome.agents, [], welcome.rounds, welcome.model, build_belief(welcome.model).likelihood)
         self.notes: list[str] = []
-        self._source = open_supplier(options, welcome.model.family, welcome.agents).source(demand, self.notes)
+        supplier = open_supplier(
+            options, welcome.model.family, welcome.agents, welcome.model.options.get("symbols", ())
+        )
+        self._source = supplier.source(demand, self.notes)
         self._columns = {name: column for column, name in enumerate(welcome.agents)}
 
     def __call__(self, need: m.Need) -> m.Observations:

@@ -58,9 +58,9 @@ class Replayed(Source):
 
 
 class RecordedSupplier(Supplier):
-    def __init__(self, options: Recorded, family: str, known_names: Sequence[str]) -> None:
-        super().__init__(options, family, known_names)
-        self._readings = readings = read_readings(options, known_names, family)
+    def __init__(self, options: Recorded, family: str, known_names: Sequence[str], symbols: Sequence[str]) -> None:
+        super().__init__(options, family, known_names, symbols)
+        self._readings = readings = read_readings(options, known_names, family, symbols)
         self._first: list[dict[str, Any]] = []
         self.names = readings.names or [str(index) for index in range(readings.streams)]
         self.rounds, self.sample = readings.length, readings.values[:10_000]
@@ -89,7 +89,8 @@ class RecordedSupplier(Supplier):
         owners = _owners(readings, names, demand.left_out, self.options, notes)[readings.agents]
         used = np.flatnonzero(owners != NOBODY)
         owners, values = owners[used], readings.values[used]
-        likelihood = build_belief(model_of(model, owners)).likelihood
+        # What can be observed does not depend on the parameters, so one agent's stand for those of every reading.
+        likelihood = build_belief(model_of(model_of(model, 0)._replace(known=model.known), owners)).likelihood
         if values.shape[1] != likelihood.width:
             raise InputError(
                 f"observations.value: the family takes {likelihood.width} column(s), not {values.shape[1]}."
@@ -102,6 +103,8 @@ class RecordedSupplier(Supplier):
                 f"{names[int(owners[entry])]!r} is outside the support of {model.family}. "
                 f"It must be {likelihood.support}. If it is a code for no reading, list it in observations.missing."
             )
+        if objection := likelihood.objection(values):
+            raise InputError(f"{readings.table.origin}: {objection}.")
         if len(idle := np.flatnonzero(np.bincount(owners, minlength=len(names)) == 0)):
             notes.append(
                 f"{len(idle):,} agent(s) have no observations: {some(names[agent] for agent in idle.tolist())}"

@@ -101,7 +101,7 @@ class Supplier(ABC):
     sample: Array | None = None  # some of its data, which shows the width and the scale
     levels: Array | None = None  # one reading of each stream, and the RMS distance of the others from it
 
-    def __init__(self, options: Any, family: str, known_names: Sequence[str]) -> None:
+    def __init__(self, options: Any, family: str, known_names: Sequence[str], symbols: Sequence[str]) -> None:
         self.options = options
 
     @abstractmethod
@@ -117,5 +117,5 @@ class Supplier(ABC):
         return None
 
 
-def open_supplier(options: Observations, family: str, known_names: Sequence[str]) -> Supplier:
-    return import_module(f"{__package__}.{options.module}").SUPPLIER(options, family, known_names)
+def open_supplier(options: Observations, family: str, known_names: Sequence[str], symbols: Sequence[str]) -> Supplier:
+    return import_module(f"{__package__}.{options.module}").SUPPLIER(options, family, known_names, symbols)

@@ -33,6 +33,16 @@ _ABOUT_WORDS = (
 )
 
 
+class Spelling(NamedTuple):
+    """How a model's observations may be written, other than as numbers."""
+
+    outcomes: bool = False  # whether yes and no are 1 and 0
+    symbols: Sequence[str] = ()
+
+    def read(self, table: Table, columns: Sequence[int], remedy: str) -> Array:
+        return table.symbols(columns, self.symbols) if self.symbols else table.numbers(columns, self.outcomes, remedy)
+
+
 class Entries(NamedTuple):
     """One for each observation, present or missing."""
 
@@ -46,10 +56,10 @@ class Entries(NamedTuple):
     has_repeats: bool = False
 
 
-def long(options: Recorded, known: Matcher, outcomes: bool) -> Entries:
+def long(options: Recorded, known: Matcher, spelling: Spelling) -> Entries:
     agent, value = "agent" if options.agent is None else options.agent, options.value or ["value"]
     wanted = [agent, *value, *(options.round or [])]
-    table = _open(options, wanted)
+    table, outcomes = _open(options, wanted, spelling), spelling.outcomes
     take_header(table, lambda: _long_has_header(table, wanted, outcomes), wanted)
     if options.agent is None and options.value is None and table.find("agent") is None and table.find("value") is None:
         raise InputError(
@@ -69,7 +79,7 @@ def long(options: Recorded, known: Matcher, outcomes: bool) -> Entries:
     if len(spellings) < len(names):
         agents, names = np.array(same)[agents], [names[first] for first in np.unique(same, return_index=True)[1]]
     table.note_lookalikes(names)
-    values = table.numbers(columns, outcomes, _ABOUT_WORDS)
+    values = spelling.read(table, columns, _ABOUT_WORDS)
     timing = _timing(table, options, agents, values, [agent_column, *columns])
     return Entries(table, names, agents, values, np.arange(len(table)), *timing)
 
@@ -87,9 +97,9 @@ def _long_has_header(table: Table, wanted: Sequence[int | str], outcomes: bool) 
     return False
 
 
-def columns(options: Recorded, known: Matcher, outcomes: bool) -> Entries:
+def columns(options: Recorded, known: Matcher, spelling: Spelling) -> Entries:
     others = [*(options.ignore or []), *(options.round or []), *(options.columns or [])]
-    table = _open(options, others)
+    table, outcomes = _open(options, others, spelling), spelling.outcomes
     take_header(table, lambda: wide_headers.starts_with_agents(table, known, outcomes), others)
     take_commented_header(table)
     chosen = _value_columns(table, options, known)
@@ -112,7 +122,7 @@ def columns(options: Recorded, known: Matcher, outcomes: bool) -> Entries:
                 )
     if not chosen:
         raise InputError(f"{table.origin} has no column left for agents.")
-    values = table.numbers(chosen, outcomes, f"If the column is no agent's, list it in `ignore`. {_ABOUT_WORDS}")
+    values = spelling.read(table, chosen, f"If the column is no agent's, list it in `ignore`. {_ABOUT_WORDS}")
     if options.columns is None and options.names is None:
         wide_headers.refuse_counters(table, chosen, values, known)
     rows, agents = np.indices(values.shape).reshape(2, -1)
@@ -120,9 +130,9 @@ def columns(options: Recorded, known: Matcher, outcomes: bool) -> Entries:
     return Entries(table, names, agents, values.reshape(-1, 1), rows, rounds[rows], timeline, has_repeats)
 
 
-def rows(options: Recorded, known: Matcher, outcomes: bool) -> Entries:
+def rows(options: Recorded, known: Matcher, spelling: Spelling) -> Entries:
     others = [*([] if options.agent is None else [options.agent]), *(options.ignore or []), *(options.columns or [])]
-    table = _open(options, others)
+    table, outcomes = _open(options, others, spelling), spelling.outcomes
     take_header(table, lambda: wide_headers.starts_with_rounds(table, known, outcomes), others, ragged=True)
     if any(fold(title) in NAME_TITLES for title in commented_header(table)[:1]):
         take_commented_header(table)
@@ -135,16 +145,17 @@ def rows(options: Recorded, known: Matcher, outcomes: bool) -> Entries:
     index = 0 if table.names and not table.names[0] else None
     if not (chosen := [column for column in chosen if column not in (name_column, index)]):
         raise InputError(f"{table.origin} has no column left for observations.")
-    values = table.numbers(chosen, outcomes, f"If the column holds names, set `agent`. {_ABOUT_WORDS}")
+    values = spelling.read(table, chosen, f"If the column holds names, set `agent`. {_ABOUT_WORDS}")
     if names is None and options.names is None and options.columns is None and table.has_margins:
         wide_headers.refuse_numbered_rows(table, chosen, values, known)
     agents, rounds = np.indices(values.shape).reshape(2, -1)
     return Entries(table, names, agents, values.reshape(-1, 1), agents, rounds)
 
 
-def _open(options: Recorded, wanted: Sequence[int | str]) -> Table:
+def _open(options: Recorded, wanted: Sequence[int | str], spelling: Spelling) -> Table:
     table = read_table(options.file, options, wanted)
     meanings = [*((cell, np.nan) for cell in options.missing or []), *(options.map or {}).items()]
+    meanings += [(symbol, number) for number, symbol in enumerate(spelling.symbols)]
     table.codes = {as_text(cell).strip().lower(): meaning for cell, meaning in meanings}
     return table
 

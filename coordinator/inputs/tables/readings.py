@@ -32,14 +32,16 @@ class Readings:
     has_repeats: bool  # whether a stream may have several entries in a round
 
 
-def read_readings(options: Recorded, known: Sequence[str], family: str) -> Readings:
+def read_readings(options: Recorded, known: Sequence[str], family: str, symbols: Sequence[str] = ()) -> Readings:
     """`known` are the graph's names, if it has any yet."""
-    outcomes = family in ("bernoulli", "binomial")  # yes and no are then 1 and 0
+    if symbols and options.map:
+        raise InputError("observations.map has no meaning beside model.symbols, which say what each word stands for.")
+    spelling = layouts.Spelling(family in ("bernoulli", "binomial"), symbols)
     layout = {"long": layouts.long, "columns": layouts.columns, "rows": layouts.rows}[options.layout]
-    table, names, agents, values, rows, rounds, timeline, has_repeats = layout(options, Matcher(known), outcomes)
+    table, names, agents, values, rows, rounds, timeline, has_repeats = layout(options, Matcher(known), spelling)
     absent = np.isnan(values)
     if (partly := absent.any(axis=1) != absent.all(axis=1)).any():
-        raise InputError(f"{table.place(int(rows[partly.argmax()]))}: some counts of the observation are missing.")
+        raise InputError(f"{table.place(int(rows[partly.argmax()]))}: some parts of the observation are missing.")
     streams, length, missing = int(agents.max()) + 1, int(rounds.max()) + 1, int(absent[:, 0].sum())
     if missing == len(values):
         raise InputError(f"{table.origin} holds no observations.")

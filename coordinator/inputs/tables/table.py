@@ -19,7 +19,7 @@ from beliefwire.coordinator.inputs.names import Matcher, fold
 from beliefwire.coordinator.inputs.tables import cells
 from beliefwire.coordinator.inputs.values import as_text
 from beliefwire.coordinator.scenario.fields import Reads
-from beliefwire.protocol.errors import InputError, suggest
+from beliefwire.protocol.errors import InputError, some, suggest
 
 TEXT = pd.StringDtype("pyarrow")
 _SAVED_AS_FLOAT = re.compile(r"\d\.\d{6,}e\+\d\d")  # numpy.savetxt writes even whole numbers so.
@@ -170,6 +170,20 @@ class Table:
             values = self._decoded(self.parse(stacked.mask(coded, ""), outcomes))
         values[coded] = lowered[coded].map(self.codes).to_numpy(float, na_value=np.nan)
         return values.reshape(len(columns), -1).T
+
+    def symbols(self, columns: Sequence[int], symbols: Sequence[str]) -> Array:
+        """As `numbers`, but of each cell's place among the symbols."""
+        codes, distinct = pd.concat([self.text(column) for column in columns], ignore_index=True).factorize()
+        known, meanings = Matcher(symbols), np.full(len(distinct), np.nan)
+        with self._locating(columns, ""):
+            for code, cell in enumerate(distinct):
+                spelling = as_text(float(cell)) if _SAVED_AS_FLOAT.fullmatch(cell) else cell
+                if (found := known.find(spelling)) is not None:
+                    meanings[code] = found
+                elif not {cell.lower(), spelling.removesuffix(".0")} & {*cells.MISSING, *self.codes}:
+                    problem = f"is not among model.symbols ({some(symbols)}) or observations.missing"
+                    raise cells.BadCell(int((codes == code).argmax()), problem)
+        return meanings[codes].reshape(len(columns), -1).T
 
     def _decoded(self, values: Array) -> Array:
         """A code that is a number counts however it is spelled, and also after a trip through 32 bits."""

@@ -15,7 +15,14 @@ from beliefwire.agent import plugins
 from beliefwire.agent.user_code import Code, digests
 from beliefwire.coordinator.recording.provenance import keep_copy
 from beliefwire.coordinator.scenario import Scenario
-from beliefwire.coordinator.scenario.bundle import DATA_KEYS, bundle, digest_of, entry_point_digests
+from beliefwire.coordinator.scenario.bundle import (
+    DATA_KEYS,
+    bundle,
+    digest_of,
+    entry_point_digests,
+    value_at,
+    with_value_at,
+)
 from beliefwire.protocol.errors import RunError
 
 
@@ -79,9 +86,9 @@ class Inputs:
             files |= {name: self._read(self._places[path]) for name, path in bundled.data.items()}
             expected = {name: self._sha256[path] for name, path in bundled.data.items()}
             return Task(bundled.table, [], files, expected, entry_points)
-        for section, key in DATA_KEYS:
-            if isinstance(path := table[section].get(key), str):
-                table = table | {section: table[section] | {key: str(self._places[Path(path)])}}
+        for key in DATA_KEYS:
+            if isinstance(path := value_at(table, key), str):
+                table = with_value_at(table, key, str(self._places[Path(path)]))
         expected = {str(self._places[path]): self._sha256[path] for path in bundled.data.values()}
         return Task(table, list(bundled.code.values()), {}, expected, entry_points)
 
