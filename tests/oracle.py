@@ -65,6 +65,14 @@ class Case:
             self.grid = [{"low": 0.1, "high": 0.4, "points": 5}] * 2
             self.log_likelihood = lambda t: stats.multinomial.logpmf(y, trials, t)
             self.log_density = lambda keys, t: stats.dirichlet.logpdf(t, keys)
+        elif family == "categorical":
+            y = rng.choice(3, shape, p=[0.2, 0.3, 0.5])
+            s = [y == symbol for symbol in range(3)]
+            self.prior, self.x0, self.keys = {"alpha": [1.0, 2.0, 3.0]}, [0.0, 1.0, 2.0], lambda x: x + 1
+            self.hypotheses = [[0.2, 0.3, 0.5], [0.5, 0.25, 0.25]]
+            self.grid = [{"low": 0.1, "high": 0.4, "points": 5}] * 2
+            self.log_likelihood = lambda t: np.log(t)[y]
+            self.log_density = lambda keys, t: stats.dirichlet.logpdf(t, keys)
         elif family == "poisson":
             y = rng.poisson(2.0, shape)
             s = [y, np.ones(shape)]
@@ -105,7 +113,11 @@ class Case:
         if isinstance(self.grid, dict):
             return list(np.linspace(self.grid["low"], self.grid["high"], self.grid["points"]))
         first, second = (np.linspace(axis["low"], axis["high"], axis["points"]) for axis in self.grid)
-        return [[a, b, 1 - a - b] if self.family == "multinomial" else [a, b] for a in first for b in second]
+        return [
+            [a, b, 1 - a - b] if self.family in ("multinomial", "categorical") else [a, b]
+            for a in first
+            for b in second
+        ]
 
     def evidence(self, points):
         return np.stack([self.log_likelihood(point) for point in points], axis=-1)
@@ -144,6 +156,7 @@ FAMILIES = [
     "bernoulli",
     "binomial",
     "multinomial",
+    "categorical",
     "poisson",
     "exponential",
     "gaussian-mean",

@@ -60,7 +60,7 @@ def build_belief(model: Model) -> Belief:
         own = np.asarray(model.parameters, dtype=float)
         likelihood = Named(_likelihood_at(own, model), own)
     assert points is not None
-    return Finite(likelihood, points, model.grid is not None)
+    return Finite(likelihood, points, model.grid is not None, model.names)
 
 
 def _likelihood_at(points: Array | None, model: Model) -> Likelihood:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ class Belief(ABC):
     likelihood: Likelihood
     size: int
     may_rule_out = False  # whether x can hold -inf
+    names: list[str] | None = None  # of the hypotheses, if theta is only a hypothesis's number
 
     def statistics(self, y: Array) -> Array:
         """The likelihood's statistics, and zeros where there is no observation."""
@@ -45,6 +47,12 @@ class Belief(ABC):
 
     def estimate(self, x: Array) -> Array:
         return self.read(x)[0]
+
+    def shown(self, theta: Array) -> Any:
+        """Values of theta as users read them: numbers, rows of several parts, or names with None for NaN."""
+        if self.names is None:
+            return theta[..., 0] if theta.shape[-1] == 1 else theta
+        return np.array([*self.names, None], dtype=object)[np.nan_to_num(theta[..., 0], nan=-1).astype(np.intp)]
 
     @abstractmethod
     def covers(self, x: Array, theta: Array) -> Array:
@@ -79,10 +87,10 @@ class Conjugate(Belief):
 class Finite(Belief):
     """Log-probabilities of hypotheses or grid points, normalised only when read."""
 
-    def __init__(self, likelihood: Likelihood, points: Array, is_grid: bool) -> None:
+    def __init__(self, likelihood: Likelihood, points: Array, is_grid: bool, names: list[str] | None = None) -> None:
         self.likelihood, self.points, self.is_grid, self.size = likelihood, points, is_grid, len(points)
         self._basis: Array | None = None
-        self.may_rule_out = True
+        self.may_rule_out, self.names = True, names
         # Moments about one centre would lose the distance between close hypotheses that lie far from it.
         axes = [] if is_grid else [np.unique(axis) for axis in points.T]
         self._has_far_clusters = any(np.ptp(axis) > REACH * gaps(axis).min() for axis in axes)
@@ -118,6 +126,8 @@ class Finite(Belief):
         return weights / (weights @ np.ones(self.size))[..., None]
 
     def read(self, x: Array) -> tuple[Array, Array]:
+        if self.names:  # Names have no spread.
+            return (choice := self.estimate(x)), np.full(choice.shape, np.nan)
         probabilities = self.probabilities(x)
         best = self.points[x.argmax(axis=-1)]
         choice = best if self.is_grid else self._unless_tied(best, x)

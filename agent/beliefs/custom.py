@@ -27,6 +27,8 @@ _kept: dict[Any, Expectation] = {}
 class Custom(Likelihood):
     """Its statistics are the log-likelihoods of the points themselves, which may have an axis for the agents."""
 
+    has_closed_forms = False
+
     def __init__(
         self,
         known: dict[str, Any],

@@ -37,6 +37,7 @@ class Hints(NamedTuple):
     known: dict[str, Any]
     levels: Array  # each mean that some agent's readings have, and their standard deviation there, or NaN
     symbols: list[str] | None = None
+    are_private: bool = False  # whether the hypotheses are the agents' own points, each measured from its own centre
 
 
 class Likelihood(ABC):
@@ -47,6 +48,7 @@ class Likelihood(ABC):
     parts: tuple[str, ...]  # of the parameter
     width = 1  # of an observation
     size: int  # of the statistics
+    has_closed_forms = True  # for its expectations
 
     def __init__(self, known: dict[str, Any]) -> None:
         self.known = {name: np.asarray(value, dtype=float) for name, value in known.items()}

@@ -194,7 +194,7 @@ def _origins_of_points(hints: Hints, sd: Array) -> float | list[float]:
         return float(np.median(hints.grid[0][:2]))
     assert hints.hypotheses is not None
     means = hints.hypotheses[:, 0]
-    return choose_origins(float(np.median(means)), means, np.maximum(gaps(means), sd))
+    return choose_origins(0.0 if hints.are_private else float(np.median(means)), means, np.maximum(gaps(means), sd))
 
 
 def _round_number_near(sample: Array) -> float:

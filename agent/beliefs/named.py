@@ -23,6 +23,7 @@ class Named(Likelihood):
 
     def __init__(self, own: Likelihood, points: Array) -> None:
         self.own, self.known, self.size, self.width, self.support = own, own.known, own.size, own.width, own.support
+        self.has_closed_forms = own.has_closed_forms
         self._sources = points.reshape(-1, *points.shape[-2:])
 
     def add_source(self, parameters: Array) -> int:
@@ -97,6 +98,7 @@ class LogLikelihoods(Likelihood):
 
     support = "a natural logarithm for each hypothesis, which may be -inf for some"
     parts = Named.parts
+    has_closed_forms = False
 
     def __init__(self, hypotheses: int) -> None:
         super().__init__({})

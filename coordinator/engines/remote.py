@@ -170,7 +170,7 @@ class RemoteHosts:
         code = {path: digests(files) for path, files in plan.code.items()}
         reading = {
             key: value
-            for key, value in plan.as_table()["observations"].items()
+            for key, value in plan.supplier.options.model_dump(exclude_none=True).items()
             if key not in ("truth", "changes", "file")
         }
         self._server.post(host, m.Welcome(share, plan.rounds, model, code, reading))

@@ -188,6 +188,8 @@ def _check_expectations(plan: Plan) -> None:
         raise InputError(
             "expect: with the observations on the hosts there is no centralised posterior to compare with."
         )
+    if "width" in expected and plan.model.names:
+        raise InputError("expect.width: named hypotheses have no standard deviation.")
     for name, bound in expected.items():
         if not bound:
             raise InputError(f"expect.{name}: give `min`, `max` or both.")

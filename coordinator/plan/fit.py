@@ -15,14 +15,14 @@ def is_own_fit(belief: Belief, truths: Array) -> bool:
     return bool((truths == truths[0]).all()) and not is_unlisted
 
 
-def best_fit(belief: Belief, truths: Array, weigh: Callable[[Array], Array]) -> Array:
+def best_fit(belief: Belief, truths: Array, weigh: Callable[[Array], Array], may_tie: bool = False) -> Array:
     """theta*, for each row that `weigh` makes of the agents' expected statistics. `weigh` must be linear.
 
     It is NaN for a tie, where a sample cannot settle it, and where the likelihood has no `draw` to ask. It may lie
-    beyond a grid.
+    beyond a grid. A common truth is its own fit, unless `may_tie` asks whether another fits just as well.
     """
     family = belief.likelihood
-    if is_own_fit(belief, truths):
+    if is_own_fit(belief, truths) and not may_tie:
         theta = truths[:1]
     elif not family.can_draw:
         theta = truths[:1] * np.nan

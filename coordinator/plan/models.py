@@ -86,7 +86,9 @@ def resolve_model(
             with np.errstate(invalid="ignore"):  # Parameters that are not finite are refused below.
                 points = parameters - centres(FAMILIES[family], parameters)[..., None, :]
             sample, points = None, np.unique(points.reshape(-1, points.shape[-1]), axis=0)
-        hints = Hints(sample, _prior_keys(options, names, network, seed), points, grid, known, levels, symbols)
+        hints = Hints(
+            sample, _prior_keys(options, names, network, seed), points, grid, known, levels, symbols, bool(names)
+        )
         shared = FAMILIES[family].shared_options(hints)
     model = Model(family, known, shared, hypotheses, grid, names, parameters)
     if family in FAMILIES:  # Its belief cannot even be built on points that it does not admit.

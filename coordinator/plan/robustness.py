@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
-from beliefwire.agent.beliefs import Family, Finite
+from beliefwire.agent.beliefs import Finite
 from beliefwire.coordinator.plan.fit import own_best
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.reach import TooCostly, passed_on
@@ -47,7 +47,7 @@ def weak_agents(plan: Plan) -> dict[str, list[str]]:
 
 def _possible_truths(plan: Plan, belief: Finite) -> Indices:
     """The points that fit the agents' truths best, or all if there is no saying. Of many, an even choice is tried."""
-    cost = plan.network.size * belief.size * (1 if isinstance(belief.likelihood, Family) else INTEGRATED_COST)
+    cost = plan.network.size * belief.size * (1 if belief.likelihood.has_closed_forms else INTEGRATED_COST)
     if cost > MOST_VALUES or belief.size == 1:
         raise TooCostly
     truths = np.arange(belief.size)

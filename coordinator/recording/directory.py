@@ -76,7 +76,7 @@ def _to_arrow(values: Any) -> Any:
     import pyarrow as pa
 
     if values.ndim == 1:
-        return pa.array(values)
+        return pa.array(values, pa.string() if values.dtype == object else None)  # A part may hold nothing but None.
     return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
 
 

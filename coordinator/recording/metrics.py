@@ -65,6 +65,18 @@ class Stretch:
         best = self.central if self.truth is None else own_best(self.plan, self.truth)
         return np.where(np.isnan(best[..., 0]), np.nan, (self.estimate == best).all(axis=-1))
 
+    @cached_property
+    def votes(self) -> Indices:
+        """How many of the counted agents favour each hypothesis, in each round."""
+        rounds, size = len(self.rounds), self.plan.belief.size
+        choices = self.x.argmax(axis=-1) + size * np.arange(rounds)[:, None]
+        return np.bincount(choices[self.counted], minlength=rounds * size).reshape(rounds, size)
+
+    def share_off_target(self, estimate: Array) -> Array:
+        """To have no estimate is to be off it, too."""
+        is_off = np.where(np.isnan(self.target), np.nan, estimate != self.target)[..., 0]
+        return self.average_present(is_off)
+
     def of_present(self, values: Array) -> Array:
         """Of values that have an entry for each agent, or one for all."""
         return values[:, self.present] if values.shape[1] > 1 and self.present.any() else values
@@ -144,6 +156,30 @@ METRICS = (
 )
 
 
+def _has_data(plan: Plan) -> bool:
+    return plan.source is not None
+
+
+# Names can be neither averaged nor subtracted, so with them these take the place of the metrics of the same name.
+_FOR_NAMES = {
+    metric.name: metric
+    for metric in (
+        Metric("error", lambda s: s.share_off_target(s.estimate)),
+        Metric("error_alone", lambda s: s.share_off_target(s.alone), _has_data),
+        Metric("error_centralised", lambda s: s.share_off_target(s.central), _has_data),
+        Metric("disagreement", lambda s: 1 - s.votes.max(axis=1) / s.votes.sum(axis=1)),
+        *(
+            Metric(name, lambda s: np.full(len(s.rounds), np.nan))
+            for name in ("estimate", "target", "centralised", "spread", "width", "consensus")
+        ),
+    )
+}
+
+
+def metrics_for(plan: Plan) -> list[Metric]:
+    return [_FOR_NAMES.get(metric.name, metric) if plan.belief.names else metric for metric in METRICS]
+
+
 class Metrics:
     def __init__(self, plan: Plan, history: History) -> None:
         self.plan, self._parts, self._history = plan, plan.belief.likelihood.parts, history
@@ -202,7 +238,7 @@ class Metrics:
 
     def _of_network(self, stretch: Stretch) -> Columns:
         table: Columns = {}
-        for name, compute, needs, is_relative in METRICS:
+        for name, compute, needs, is_relative in metrics_for(self.plan):
             values = compute(stretch) if needs(self.plan) else np.full(len(stretch.rounds), np.nan)
             if is_relative and (name in self._scales or (values > 0).any()):
                 values = values / self._scales.setdefault(name, values[(values > 0).argmax()])
@@ -214,6 +250,8 @@ class Metrics:
             return {}
         values = by_part("estimate", s.estimate, self._parts)
         values["error"] = s.right * np.nan if s.truth is None else _squared(s.estimate - s.truth)
+        if s.plan.belief.names:
+            values = dict.fromkeys(values, s.right * np.nan)
         if s.plan.model.hypotheses and s.plan.belief.size > 1:
             values["log_ratio"] = s.x[..., 0] - s.x[..., 1]
         groups = list(self._communities.values())

@@ -11,13 +11,20 @@ def number(value: Any, scale: float | None = None) -> str:
     """With enough digits to show a difference of `scale`."""
     if isinstance(value, list):
         return f"[{', '.join(number(part, scale and min(scale, abs(part or scale))) for part in value)}]"
-    if value is None:
-        return "unknown"
+    if value is None or isinstance(value, str):
+        return value or "unknown"
     if not value or (scale and abs(value) < 1e-9 * scale):  # rounding, as in a target of 2e-18
         return "0"
     size = floor(log10(abs(value)))
     digits = size - floor(log10(scale)) + 2 if scale and scale > 1e-14 * abs(value) else max(6, size + 4)
     return f"{value:,.{min(max(digits, 4), 15)}g}"
+
+
+def in_full(hypothesis: Any) -> str:
+    """Its name, or all the digits of its value."""
+    if isinstance(hypothesis, list):
+        return f"[{', '.join(map(in_full, hypothesis))}]"
+    return hypothesis if isinstance(hypothesis, str) else f"{hypothesis:.15g}"
 
 
 def percent(share: float, decimals: int = 0) -> str:

@@ -118,8 +118,9 @@ class Recorder:
             )
 
     def _describe(self, x: Array, estimate: Array, sd: Array) -> Columns:
-        parts = self.plan.belief.likelihood.parts
-        return {**by_part("estimate", estimate, parts), **by_part("sd", sd, parts), **self.plan.belief.keys(x)}
+        belief, parts = self.plan.belief, self.plan.belief.likelihood.parts
+        shown = belief.shown(estimate).reshape(estimate.shape)
+        return {**by_part("estimate", shown, parts), **by_part("sd", sd, parts), **belief.keys(x)}
 
     def _append(self, table: str, columns: Columns) -> None:
         self.store.append(table, {"replicate": np.full(len(columns["round"]), self.plan.seed.replicate), **columns})

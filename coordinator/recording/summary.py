@@ -13,6 +13,7 @@ from beliefwire.coordinator.plan.robustness import weak_agents
 from beliefwire.coordinator.recording.directory import FORMAT, as_json_value, concatenate
 from beliefwire.coordinator.recording.doubts import DOUBTS, doubts_about
 from beliefwire.coordinator.recording.evidence import account_for_evidence, real_influence
+from beliefwire.coordinator.recording.favoured import combine_favoured, favoured
 from beliefwire.coordinator.recording.grid import examine_grid
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder
@@ -41,7 +42,7 @@ def describe_plan(plan: Plan, engine: str) -> dict[str, Any]:
             "weights": network.scheme,
         },
         "parameter": list(plan.belief.likelihood.parts),
-        "hypotheses": _squeezed(np.array(hypotheses)).tolist() if hypotheses else None,
+        "hypotheses": plan.belief.shown(np.array(hypotheses)).tolist() if hypotheses else None,
         "family": Path(plan.model.family).name,
         "grid": plan.model.grid,
         "notes": plan.notes,
@@ -100,6 +101,7 @@ def _what_happened(recorder: Recorder, outcome: Outcome) -> dict[str, Any]:
         "links": history.describe_links(plan, outcome.living),
         "evidence": account_for_evidence(plan, outcome, history.anyone_misbehaved),
         "targets": _targets(plan, last.target[-1], last.present),
+        **(favoured(last) if plan.model.hypotheses else {}),
     }
     if holdings and found["evidence"]:
         outcome.agents |= {"held": holdings.held} | ({} if holdings.mass is None else {"mass": holdings.mass})
@@ -121,7 +123,7 @@ def _targets(plan: Plan, targets: Array, present: Mask) -> list[dict[str, Any]]:
     distinct, firsts, sizes = np.unique(targets[agents], axis=0, return_index=True, return_counts=True)
     return [
         {
-            "target": _squeezed(distinct[group]),
+            "target": plan.belief.shown(distinct[group]),
             "agents": sizes[group],
             "first": plan.network.names[agents[firsts[group]]],
         }
@@ -146,6 +148,7 @@ def combine(
         whole = [replicate for replicate in replicates if replicate["status"] in STATUSES[:2]] or replicates[:1]
         summary["metrics"] = _means([replicate["metrics"] for replicate in whole])
         summary["metrics"] |= _longest_recovery([fault for r in whole for fault in r["faults"]])
+        summary |= combine_favoured(whole) if plan.model.hypotheses else {}
         summary["doubts"] = dict(Counter(doubt for replicate in whole for doubt in replicate["doubts"]))
         summary["replicates_without_estimate"] = sum(not replicate["metrics"].get("agents") for replicate in whole)
         for name in summary.get("communities", ()):
@@ -180,13 +183,11 @@ def _means(records: list[dict[str, Any]]) -> dict[str, float]:
     return {key: np.nan if np.isnan(column).all() else float(np.nanmean(column)) for key, column in values.items()}
 
 
-def _squeezed(values: Array) -> Array:
-    return values[..., 0] if values.shape[-1] == 1 else values
-
-
 def _beliefs(plan: Plan, x: Array) -> list[dict[str, Any]]:
     keys = plan.belief.keys(x)
-    rows = zip(as_json_value(_squeezed(plan.belief.read(x)[0])), *map(as_json_value, keys.values()), strict=True)
+    rows = zip(
+        as_json_value(plan.belief.shown(plan.belief.read(x)[0])), *map(as_json_value, keys.values()), strict=True
+    )
     return [{"estimate": estimate, "belief": dict(zip(keys, values, strict=True))} for estimate, *values in rows]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from beliefwire.coordinator.recording.doubts import DOUBTS
-from beliefwire.coordinator.recording.phrases import count, duration, number, percent
+from beliefwire.coordinator.recording.phrases import count, duration, in_full, number, percent
 from beliefwire.coordinator.recording.verdict_faults import Summary, troubles
 from beliefwire.protocol.errors import some
 
@@ -13,10 +13,6 @@ from beliefwire.protocol.errors import some
 def verdict(summary: Summary) -> list[str]:
     parts = (_ending, _conclusion, _grid, _robustness, troubles, _expectations)
     return [sentence for part in parts for sentence in part(summary)]
-
-
-def _in_full(hypothesis: Any) -> str:
-    return f"[{', '.join(map(_in_full, hypothesis))}]" if isinstance(hypothesis, list) else f"{hypothesis:.15g}"
 
 
 def _whole(record: Summary, name: str, parts: list[str]) -> Any:
@@ -46,15 +42,20 @@ def _conclusion(summary: Summary) -> Iterator[str]:
     if not metrics or summary["status"] == "failed":
         return
     yield from _without_estimate(summary)
-    if (estimate := _whole(metrics, "estimate", parts)) is not None:
-        yield _votes(summary) or _mean_estimate(estimate, metrics, parts)
+    if summary["hypotheses"] and metrics["agents"]:
+        yield from filter(None, [_votes(summary) or _shares(summary)])
+    elif (estimate := _whole(metrics, "estimate", parts)) is not None:
+        yield _mean_estimate(estimate, metrics, parts)
     for name, community in list(summary.get("communities", {}).items())[:8]:
         share, mean = community["share_right"], _whole(community, "estimate", parts)
         found = f"estimate {number(mean, metrics['disagreement'])}" if share is None else f"{percent(share)} right"
-        yield f"  {name or '(no community)'}: {count(community['agents'], 'agent')}, {found}."
+        if share is not None or not summary["hypotheses"]:
+            yield f"  {name or '(no community)'}: {count(community['agents'], 'agent')}, {found}."
     if metrics["share_right"] is not None:
         share = percent(metrics["share_right"])
         yield f"{share} of the honest agents hold the hypothesis that best fits their own data's source."
+    if summary["hypotheses"]:
+        yield from _best_hypothesis(summary)
     elif metrics["error"] is not None:
         yield from _error(summary)
 
@@ -81,16 +82,34 @@ def _without_estimate(summary: Summary) -> Iterator[str]:
 def _votes(summary: Summary) -> str:
     left_out = {name for names in summary.get("left_out", {}).values() for name in names}
     honest = [a for name, a in summary["agents"].items() if a["state"] == "finished" and name not in left_out]
-    if summary["hypotheses"] is None or not honest or "replicates" in summary:
+    if not honest or "replicates" in summary:
         return ""
     votes = Counter(
-        _in_full(a["estimate"]) for a in honest if a["estimate"] not in (None, [None] * len(summary["parameter"]))
+        in_full(a["estimate"]) for a in honest if a["estimate"] not in (None, [None] * len(summary["parameter"]))
     )
     undecided = len(honest) - votes.total()
     if len(votes) == 1 and not undecided:
         return f"{'All honest agents' if left_out else 'They all'} favour the hypothesis {next(iter(votes))}."
     listed = some((f"{agents:,} favour {value}" for value, agents in votes.most_common()), 4)
     return f"They are split: {listed}{f', and {undecided:,} cannot decide' * bool(undecided)}."
+
+
+def _shares(summary: Summary) -> str:
+    shares = summary.get("favoured", {})
+    listed = some((f"{percent(share)} favour {name}" for name, share in shares.items()), 4)
+    undecided = f", and {percent(rest)} cannot decide" if (rest := 1 - sum(shares.values())) > 1e-9 else ""
+    return listed and f"Of the honest agents{' in all replicates' * ('replicates' in summary)}, {listed}{undecided}."
+
+
+def _best_hypothesis(summary: Summary) -> Iterator[str]:
+    """Unless every agent is right already."""
+    if summary["metrics"]["share_right"] == 1:
+        return
+    if best := summary.get("best_hypothesis"):
+        yield f"The hypothesis that best fits the whole network's evidence is {best}."
+    elif (targets := summary.get("targets")) and "replicates" not in summary:
+        each = (f"{in_full(t['target'])} for the {count(t['agents'], 'agent')} with {t['first']}" for t in targets)
+        yield f"Not all agents can hear one another, so the best fit to their evidence differs: {some(each, 4)}."
 
 
 def _mean_estimate(estimate: Any, metrics: Summary, parts: list[str]) -> str:

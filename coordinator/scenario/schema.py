@@ -99,8 +99,10 @@ class Bound(Section):
 class Expect(Section):
     """Bounds on the final metrics, each as `{ min = ..., max = ... }`. A miss makes the exit status 1."""
 
-    error: Bound | None = about("The RMS distance of the agents' estimates from the target.")
-    disagreement: Bound | None = about("Their RMS distance from their own mean.")
+    error: Bound | None = about(
+        "The RMS distance of the agents' estimates from the target. With names, the share off it."
+    )
+    disagreement: Bound | None = about("Their RMS distance from their own mean. With names, the share in a minority.")
     coverage: Bound | None = about("The share of agents whose 95% credible set holds the target.")
     width: Bound | None = about("Their standard deviation over the centralised posterior's.")
     share_right: Bound | None = about("The share of agents whose likeliest hypothesis is the best for their own truth.")

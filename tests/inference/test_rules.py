@@ -161,8 +161,8 @@ def test_push_sum_is_fair_where_uniform_weights_are_not(run):
 
 @pytest.mark.parametrize("engine", ["processes", "simulated"])
 def test_minimum_learns_beside_a_liar_where_geometric_does_not(run, engine):
-    assert of_agents(run("liar", engine), "estimate")[1:] == [0.3] * 11
-    assert of_agents(run("liar", engine, rule__name="geometric"), "estimate")[1:] == [0.7] * 11
+    assert of_agents(run("liar", engine), "estimate")[1:] == ["dry"] * 11
+    assert of_agents(run("liar", engine, rule__name="geometric"), "estimate")[1:] == ["storm"] * 11
 
 
 def test_a_stubborn_agent_holds_its_belief_and_drags_the_others(run):

@@ -43,6 +43,13 @@ def test_the_python_page(tmp_path):
     assert "rate is 3.57143 on average, and they agree exactly" in follow("docs/python.md", tmp_path)  # 25 / 7
 
 
+def test_the_page_on_named_hypotheses(tmp_path):
+    output = follow("docs/hypotheses.md", tmp_path)
+    assert "0.027031 nats a round" in output
+    assert "They all favour the hypothesis sun." in output
+    assert re.search(r"south +calm", output)
+
+
 def test_the_studies(tmp_path, public_data):
     for path in public_data.iterdir():
         (tmp_path / path.name).symlink_to(path)

@@ -141,6 +141,23 @@ def test_hosts_read_their_own_observations(cluster, write, run, summary_of):
     assert "centralised" not in summary_of()
 
 
+@pytest.mark.parametrize("family", ["categorical", "log-likelihoods"])
+def test_hosts_read_their_own_observations_of_named_hypotheses(cluster, write, summary_of, family):
+    model = {"family": family, "hypotheses": ["sun", "rain"]}
+    files = ["agent,rain,sun\n0,-3,-1\n", "agent,sun,rain\n1,-4,-1\n"]
+    if family == "categorical":
+        chances = np.exp([[-1, -3], [-4, -1]])
+        model |= {"symbols": ["dry", "wet"], "parameters": {"values": np.stack([1 - chances, chances], -1).tolist()}}
+        files = ["agent,value\n0,wet\n", "agent,value\n1,wet\n"]
+    scenario = sensors(2, 1, "path", model=model, observations={"on_hosts": True})
+    coordinator = cluster.coordinator(scenario, 2)
+    for agent, text in enumerate(files):
+        cluster.host("--observations", write(f"{agent}.csv", text), "--agent", agent)
+    coordinator.finish()
+    assert np.diff(final_beliefs(summary_of()))[:, 0] == pytest.approx([-2, 3])
+    assert of_agents(summary_of(), "estimate") == ["sun", "rain"]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "complaint"),
     [

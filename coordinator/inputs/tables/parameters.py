@@ -49,6 +49,8 @@ def read_parameters(
     elif len(columns) > 1 and titles and parts and not options.value:
         columns = [columns[place] for place in _places(table, titles, parts, "column", f"Or set {KEY}.value.")]
     numbers = table.numbers(columns, remedy=f"If the column holds names, set {KEY}.agent or {KEY}.hypothesis.")
+    if keys == [None] * 3 and not options.value:
+        _refuse_hidden_names(table, columns, numbers)
     if (empty := np.argwhere(np.isnan(numbers))).size:
         raise InputError(f"{table.place(empty[0, 0])}: column {table.title(columns[empty[0, 1]])} has no number.")
     cube, (agents, found, symbols) = _by_names(table, keys, numbers)
@@ -93,6 +95,19 @@ def _naming_columns(table: Table, options: ParameterFile, hypotheses: list[str] 
         if keys[is_of_hypotheses] is None and not only_counts_rows:
             keys[is_of_hypotheses] = 0
     return keys
+
+
+def _refuse_hidden_names(table: Table, columns: list[int], numbers: Array) -> None:
+    """Rows without names go to the agents in order, which is wrong if some column numbers them otherwise."""
+    ordered = np.sort(numbers[:, 0])
+    first_counts = len(ordered) > 3 and ordered[0] in (0, 1) and (np.diff(ordered) == 1).all()
+    if doubtful := [column for column in range(table.width) if column not in columns] + columns[:1] * bool(
+        first_counts
+    ):
+        raise InputError(
+            f"{table.origin}: the column {table.title(doubtful[0])} may name the agents. "
+            f"If so, set {KEY}.agent. If not, list the columns to read in {KEY}.value."
+        )
 
 
 def _columns_of_hypotheses(

@@ -12,6 +12,7 @@ from pyarrow import csv
 
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.coordinator.recording.directory import replacing
+from beliefwire.coordinator.recording.favoured import are_named
 
 _FORMULA = r"^(\s*[=@]|\s*[+-].*[^\d.eE+-]|[\t\r])"  # what a spreadsheet would run; a plain signed number is safe
 _NOT_XML = "[\x00-\x08\x0b\x0c\x0e-\x1f]"
@@ -36,7 +37,11 @@ def export(result: StoredRun, folder: Path) -> list[Path]:
         name: getattr(result, name)
         for name in ("metrics", "beliefs", "final", "centralised", "communities", "events", "agents", "links")
     }
-    written = [write_csv(_flat(table), folder / f"{name}.csv") for name, table in tables.items() if not table.empty]
+    written = [
+        write_csv(_flat(table, result.summary["hypotheses"]), folder / f"{name}.csv")
+        for name, table in tables.items()
+        if not table.empty
+    ]
     if not result.agents.empty:
         with replacing(folder / "graph.gexf") as temporary:
             nx.write_gexf(_graph(result), temporary)
@@ -44,8 +49,8 @@ def export(result: StoredRun, folder: Path) -> list[Path]:
     return written
 
 
-def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    """A column of lists becomes a row for each item, numbered by `index`."""
+def _flat(table: pd.DataFrame, hypotheses: list[Any] | None) -> pd.DataFrame:
+    """A column of lists becomes a row for each item, numbered by `index` and named by any `hypothesis`."""
     if "links" in table:  # the event log has a small table in this column
         table = table.assign(links=table["links"].map(json.dumps, na_action="ignore"))
     listed = [name for name in table if isinstance(table[name].iloc[0], np.ndarray)]
@@ -53,6 +58,8 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
         return table
     width = len(table[listed[0]].iloc[0])
     rows = table.drop(columns=listed).iloc[np.repeat(np.arange(len(table)), width)]
+    if are_named(hypotheses):
+        rows = rows.assign(hypothesis=np.tile(np.array(hypotheses), len(table)))
     return rows.assign(
         index=np.tile(np.arange(width), len(table)), **{name: np.concatenate(table[name].tolist()) for name in listed}
     )
@@ -62,7 +69,7 @@ def _graph(result: StoredRun) -> Any:
     agents = result.agents
     if not result.final.empty:
         final = result.final.drop_duplicates("agent").drop(columns=["replicate", "round"])
-        final = final.select_dtypes("number").assign(agent=final["agent"])
+        final = final.select_dtypes("number").assign(**final.filter(["agent", "estimate"]))
         agents = agents.merge(final, on="agent", how="left", suffixes=("_attribute", ""))
     agents = agents.rename(
         columns={

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from beliefwire.agent.beliefs import model_of
 from beliefwire.analysis.theory.predictions import predict
 from beliefwire.coordinator.engines import ENGINES
 from beliefwire.coordinator.engines.capacity import MIB
@@ -47,11 +48,23 @@ def inspect_scenario(scenario: Scenario) -> dict[str, Any]:
             "communities": None if labels is None else dict(Counter(labels.tolist()).most_common(200)),
             "notes": plan.notes,
             "rounds": plan.rounds,
+            "hypotheses": plan.belief.shown(np.array(plan.model.hypotheses)) if plan.model.hypotheses else None,
+            "first_parameters": _first_parameters(plan),
             "data": plan.supplier.describe(),
             "predictions": predict(plan),
             "engines": {engine: _needs(plan, engine) for engine in ENGINES},
         }
     )
+
+
+def _first_parameters(plan: Plan) -> dict[str, dict[str, Any]] | None:
+    """Under each named hypothesis, as they were read."""
+    if plan.model.names is None or plan.model.parameters is None:
+        return None
+    return {
+        agent: dict(zip(plan.model.names, map(np.squeeze, model_of(plan.model, index).parameters), strict=True))
+        for index, agent in enumerate(plan.network.names[:SHOWN_AGENTS])
+    }
 
 
 def _needs(plan: Plan, engine: str) -> dict[str, Any]:

@@ -60,6 +60,10 @@ def inspect(
         "edge attributes": some(found["edge_attributes"], 12),
         "communities": some(f"{name} ({size:,})" for name, size in (found["communities"] or {}).items()),
         "rounds": f"{found['rounds']:,}",
+        "first parameters": "\n".join(
+            f"{agent!r} has {some(f'{value} under {name}' for name, value in own.items())}"
+            for agent, own in (found["first_parameters"] or {}).items()
+        ),
         "data": data
         and f"{data['observations']:,} observations in {data['streams']:,} streams, {data['missing']:,} missing",
         "values": data and f"from {data['min']} to {data['max']}, mean {data['mean']}",

@@ -7,6 +7,7 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import FAMILIES, Family, parameter_points
+from beliefwire.coordinator.recording.favoured import are_named
 from beliefwire.protocol.messages import Model
 
 POINTS = 121
@@ -19,7 +20,7 @@ def compare(summary: dict[str, Any], own: dict[str, Any], centralised: dict[str,
     if "log_probabilities" not in own:
         return {"bars": False, "series": {name: _density(summary["family"], keys) for name, keys in beliefs.items()}}
     probabilities = {name: np.exp(keys["log_probabilities"]) for name, keys in beliefs.items()}
-    if (hypotheses := summary["hypotheses"]) and len(hypotheses) <= MOST_BARS:
+    if (hypotheses := summary["hypotheses"]) and (len(hypotheses) <= MOST_BARS or are_named(hypotheses)):
         return {"bars": True, "series": {name: [list(map(str, hypotheses)), p] for name, p in probabilities.items()}}
     model = Model(summary["family"], {}, {"categories": len(summary["parameter"])}, hypotheses, summary["grid"])
     points = np.asarray(parameter_points(model))
@@ -33,7 +34,7 @@ def compare(summary: dict[str, Any], own: dict[str, Any], centralised: dict[str,
 
 def _density(name: str, keys: dict[str, Any]) -> list[Array]:
     """Empty while the belief is not proper."""
-    options = {"categories": len(keys["alpha"])} if name == "multinomial" else {}
+    options = {"categories": len(keys["alpha"])} if name in ("multinomial", "categorical") else {}
     family: Family = FAMILIES[name](
         dict.fromkeys(FAMILIES[name].constants, 1.0), **options, **({"origin": keys["mean"]} if "mean" in keys else {})
     )

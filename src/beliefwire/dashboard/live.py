@@ -106,7 +106,8 @@ class LiveRun(View, Watcher):
         for agent in self._core.agents.all if self._core else ():
             if report := agent.report:
                 x[agent.index] = np.frombuffer(report.belief)
-        return {**self._plan.belief.keys(x), "estimate": self._plan.belief.estimate(x)[:, 0]}
+        belief = self._plan.belief
+        return {**belief.keys(x), "estimate": belief.shown(belief.estimate(x)[:, :1])}
 
     def centralised(self, frame: int | None) -> Json | None:
         x = self._centralised

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from beliefwire.analysis.stored_run import StoredRun
+from beliefwire.coordinator.recording.favoured import are_named
 from beliefwire.dashboard.view import Json, View
 from beliefwire.protocol.errors import InputError
 
@@ -49,9 +50,9 @@ class Replay(View):
     def beliefs(self, frame: int | None) -> Json:
         table = self._frame(frame)[1]
         rows = pd.Index(table["agent"]).get_indexer(self._names)
-        beliefs = {}
+        beliefs, is_named = {}, are_named(self._summary["hypotheses"])
         for key, values in table.drop(columns=["replicate", "round", "agent"]).items():
-            beliefs[key] = np.array(values.tolist(), dtype=float)[rows]
+            beliefs[key] = np.array(values.tolist(), dtype=object if is_named and key == "estimate" else float)[rows]
             beliefs[key][rows < 0] = np.nan
         return {**beliefs, "estimate": next(values for key, values in beliefs.items() if key.startswith("estimate"))}
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from beliefwire.agent.arrays import Indices
 from beliefwire.analysis.plots.layout import MOST_DRAWN, positions
+from beliefwire.coordinator.recording.favoured import hypothesis_to_show
 from beliefwire.dashboard.densities import compare
 from beliefwire.protocol.errors import InputError
 
@@ -72,15 +73,15 @@ class View(ABC):
             "edges": np.column_stack([self._speakers[drawn], self._listeners[drawn]]),
             "links": self._summary["graph"]["links"],
             "rounds": self._summary["rounds"],
-            "measure": f"belief in {hypotheses[1]}"
-            if self._is_binary
+            "measure": f"belief in {hypotheses[self._shown]}"
+            if self._shown is not None
             else f"estimate of {self._summary['parameter'][0]}",
-            "range": [0, 1] if self._is_binary else None,
+            "range": None if self._shown is None else [0, 1],
         }
 
     @property
-    def _is_binary(self) -> bool:
-        return len(self._summary["hypotheses"] or ()) == 2
+    def _shown(self) -> int | None:
+        return hypothesis_to_show(self._summary)
 
     def state(self, frame: int | None) -> Json:
         moment, beliefs, metrics, events = self.moment(frame), self.beliefs(frame), self.metrics(), self.events()
@@ -94,7 +95,9 @@ class View(ABC):
         }
         return {
             **moment,
-            "values": np.exp(beliefs["log_probabilities"][:, 1]) if self._is_binary else beliefs["estimate"],
+            "values": beliefs["estimate"]
+            if self._shown is None
+            else np.exp(beliefs["log_probabilities"][:, self._shown]),
             "states": states,
             "marked": self._marked_links(faults),
             "curves": {

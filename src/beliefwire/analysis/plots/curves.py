@@ -12,6 +12,7 @@ from beliefwire.analysis.plots.graphs import estimate_column, plot_graph, plot_w
 from beliefwire.analysis.plots.style import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, VERMILION, finish, literal
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.analysis.theory.concentration import mass_outside
+from beliefwire.coordinator.recording.favoured import are_named
 from beliefwire.protocol.errors import InputError, suggest
 
 MOST_LINES = 100
@@ -66,16 +67,19 @@ def plot_error(result: StoredRun, ax: Axes) -> Numbers:
         ("error_centralised", "centralised", GREEN, "-."),
     ]
     has_truth = "truth" in result.scenario["observations"]
+    measure = "share of agents off" if are_named(result.summary["hypotheses"]) else "RMS error against"
     return _curves(
         result,
         ax,
         series[: 2 + has_truth],
-        f"RMS error against the {'target' if has_truth else 'centralised estimate'}",
+        f"{measure} the {'target' if has_truth else 'centralised estimate'}",
     )
 
 
 def plot_consensus(result: StoredRun, ax: Axes) -> Numbers:
-    return _curves(result, ax, [("disagreement", "disagreement", BLUE, "-")], "RMS distance from the agents' mean")
+    is_named = are_named(result.summary["hypotheses"])
+    title = "share of agents in a minority" if is_named else "RMS distance from the agents' mean"
+    return _curves(result, ax, [("disagreement", "disagreement", BLUE, "-")], title)
 
 
 def plot_optimality(result: StoredRun, ax: Axes) -> Numbers:

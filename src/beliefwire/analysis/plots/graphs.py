@@ -10,6 +10,7 @@ from matplotlib.collections import LineCollection
 from beliefwire.analysis.plots.layout import MOST_DRAWN, positions
 from beliefwire.analysis.plots.style import GREY, VERMILION, literal
 from beliefwire.analysis.stored_run import StoredRun
+from beliefwire.coordinator.recording.favoured import hypothesis_to_show
 
 MOST_EDGES = 6000
 MOST_LABELLED = 40
@@ -19,8 +20,9 @@ MOST_IN_MATRIX = 1500
 def estimate_column(result: StoredRun, beliefs: pd.DataFrame) -> tuple[Any, str, bool]:
     """One number for each belief, its title, and whether it is the estimate."""
     hypotheses = result.summary["hypotheses"]
-    if hypotheses and len(hypotheses) == 2 and len(beliefs):
-        return np.exp(np.stack(beliefs["log_probabilities"])[:, 1]), f"belief in {hypotheses[1]}", False
+    if (shown := hypothesis_to_show(result.summary)) is not None and len(beliefs):
+        title = f"belief in {literal(str(hypotheses[shown]))}"
+        return np.exp(np.stack(beliefs["log_probabilities"])[:, shown]), title, False
     column = next(name for name in beliefs if name.startswith("estimate"))
     return beliefs[column].to_numpy(), f"estimate of {literal(result.summary['parameter'][0])}", True
 

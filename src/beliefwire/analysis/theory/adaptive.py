@@ -11,7 +11,6 @@ from scipy.sparse.linalg import bicgstab, spsolve
 from beliefwire.agent.arrays import ROUNDING, Array, Indices
 from beliefwire.agent.beliefs import Expectation, Finite
 from beliefwire.agent.beliefs.expectation import STANDARD_ERRORS
-from beliefwire.agent.beliefs.gaussian import GaussianMean
 from beliefwire.analysis.theory.orthant import chance_of_any_not_positive
 from beliefwire.analysis.theory.rates import by_agent
 from beliefwire.coordinator.plan.fit import own_best
@@ -60,7 +59,7 @@ class SteadyState:
             table["variance_psi"], table["variance_mu"] = variances(self._matrix.toarray(), spreads, self._delta)
             for key, chances in self._error_probabilities(margins, errors, table["variance_mu"]).items():
                 table[key], state[key] = chances, float(chances[sided].mean())
-                state["error_probability_is_exact"] = isinstance(self._belief.likelihood, GaussianMean)
+                state["error_probability_is_exact"] = plan.model.family == "gaussian-mean"
         if plan.communities is not None and np.isfinite(table["mean_mu"]).all():
             state["communities"] = {
                 str(name): {key: float(values[plan.communities == name].mean()) for key, values in table.items()}

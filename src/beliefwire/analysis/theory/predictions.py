@@ -54,10 +54,10 @@ def _predictions(plan: Plan, thresholds: bool) -> Iterator[dict[str, Any]]:
         return
     truth = plan.truth.at(plan.rounds)
     truths, frequency = np.broadcast_to(truth, (network.size, truth.shape[1])), _frequency(plan)
-    most = MOST_VALUES if isinstance(family, Family) else MOST_INTEGRATED_VALUES * family.can_draw
+    most = MOST_VALUES if family.has_closed_forms else MOST_INTEGRATED_VALUES * family.can_draw
     affordable = network.size * belief.size <= most
     if affordable or isinstance(family, Family) or is_own_fit(belief, truths):
-        yield _limits(plan, limit, truths, frequency)
+        yield _limits(plan, limit, truths, frequency, may_tie=affordable and bool(belief.names))
     has_hypotheses = bool(plan.model.hypotheses) and belief.size > 1
     if not (isinstance(belief, Finite) and affordable and (has_hypotheses or not is_own_fit(belief, truths))):
         return
@@ -90,18 +90,20 @@ def _per_round(frequency: Array, values: Array) -> Array:
     return np.where(frequency[:, None] > 0, values, 0.0) * frequency[:, None]
 
 
-def _limits(plan: Plan, limit: Limit, truths: Array, frequency: Array) -> dict[str, Any]:
+def _limits(plan: Plan, limit: Limit, truths: Array, frequency: Array, may_tie: bool) -> dict[str, Any]:
     """theta* if the whole network has one, and each agent's own limit if the rule leads it elsewhere."""
-    network, family, common = plan.network, plan.belief.likelihood, (truths == truths[0]).all()
+    network, belief, family, common = plan.network, plan.belief, plan.belief.likelihood, (truths == truths[0]).all()
 
     def fit(gather: Gathering) -> Array:
-        theta = best_fit(belief := plan.belief, truths, lambda statistics: gather(_per_round(frequency, statistics)))
+        theta = best_fit(
+            belief := plan.belief, truths, lambda statistics: gather(_per_round(frequency, statistics)), may_tie
+        )
         return theta.clip(belief.points.min(axis=0), belief.points.max(axis=0)) if isinstance(belief, Finite) else theta
 
     found: dict[str, Any] = {}
     theta = fit(pooling(plan, limit))
     if (network.contacts is None or common) and _all_at(theta, theta[0]):
-        found["theta_star"] = None if np.isnan(theta).any() else _squeezed(theta[0])
+        found["theta_star"] = None if np.isnan(theta).any() else belief.shown(theta[:1])[0]
     if found.get("theta_star") is not None and isinstance(family, Family) and limit.is_common:
         with np.errstate(invalid="ignore"):
             divergences = family.divergence(truths, theta[:1])
@@ -112,16 +114,12 @@ def _limits(plan: Plan, limit: Limit, truths: Array, frequency: Array) -> dict[s
     if (gather := gathering(plan, limit)) and network.size <= LISTED_AGENTS:
         limits = np.broadcast_to(fit(gather), truths.shape)
         if "theta_star" not in found or not _all_at(limits, theta[0]):
-            found["limits"] = {name: _squeezed(row) for name, row in zip(network.names, limits, strict=True)}
+            found["limits"] = dict(zip(network.names, belief.shown(limits), strict=True))
     return found
 
 
 def _all_at(points: Array, point: Array) -> bool:
     return np.allclose(points, point, rtol=1e-14, atol=0, equal_nan=True)
-
-
-def _squeezed(point: Array) -> Any:
-    return point[0] if len(point) == 1 else point
 
 
 def spectral_gap(plan: Plan) -> float | None:

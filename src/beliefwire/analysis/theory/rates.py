@@ -70,7 +70,7 @@ def _rates(plan: Plan, belief: Finite, best: Indices, rates: Array, errors: Arra
         found["standard_error"] = error.max()
     if len(names) <= LISTED_AGENTS:
         settled = ~(rivals & (rates <= STANDARD_ERRORS * errors)).any(axis=1)
-        points = belief.points[best, 0] if belief.points.shape[1] == 1 else belief.points[best]
+        points = belief.shown(belief.points[best])
         table = {"hypothesis": [point if sure else None for point, sure in zip(points, settled, strict=True)]}
         table |= {"rate": list(rate)} | ({"standard_error": list(error)} if errors.any() else {})
         table |= {"rates": list(rates)} if rates.size <= LISTED_RATES else {}

@@ -1,0 +1,49 @@
+"""Which hypotheses the agents end up favouring. They are counted, since an average of hypotheses is none of them."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from beliefwire.coordinator.recording.phrases import in_full
+
+if TYPE_CHECKING:
+    from beliefwire.coordinator.recording.metrics import Stretch
+
+Summary = dict[str, Any]
+
+
+def favoured(last: "Stretch") -> Summary:
+    """Each hypothesis's share of the honest agents in the last round, and the target if they all have the same."""
+    belief, votes, targets = last.plan.belief, last.votes[-1], last.of_present(last.target)[-1]
+    chosen = np.argsort(-votes, kind="stable")[: np.count_nonzero(votes)]
+    labels = map(in_full, belief.shown(np.array(last.plan.model.hypotheses)[chosen]).tolist())
+    return {
+        "favoured": dict(zip(labels, votes[chosen] / last.present.sum(), strict=True)),
+        "best_hypothesis": in_full(belief.shown(targets).tolist()[0]) if (targets == targets[0]).all() else None,
+    }
+
+
+def combine_favoured(replicates: list[Summary]) -> Summary:
+    shares: defaultdict[str, float] = defaultdict(float)
+    for replicate in replicates:
+        for label, share in replicate.get("favoured", {}).items():
+            shares[label] += share
+    best = {replicate.get("best_hypothesis") for replicate in replicates}
+    return {
+        "favoured": {label: shares[label] / len(replicates) for label in sorted(shares, key=lambda k: -shares[k])},
+        "best_hypothesis": best.pop() if len(best) == 1 else None,
+    }
+
+
+def are_named(hypotheses: list[Any] | None) -> bool:
+    """Of a summary's hypotheses."""
+    return bool(hypotheses and isinstance(hypotheses[0], str))
+
+
+def hypothesis_to_show(summary: Summary) -> int | None:
+    """The one whose probability stands for a belief in a picture, or None if the estimate does."""
+    hypotheses = summary["hypotheses"] or []
+    if len(hypotheses) == 2:
+        return 1
+    return hypotheses.index(summary.get("best_hypothesis") or hypotheses[0]) if are_named(hypotheses) else None
