@@ -154,10 +154,11 @@ class Binomial(Multinomial):
     parameter_range = "a probability from 0 to 1"
     constants: ClassVar = {"trials": TRIALS._replace(default=None)}
     flat: ClassVar = {"alpha": 1.0, "beta": 1.0}
+    parts: tuple[str, ...] = ("p",)
 
     def __init__(self, known: dict[str, Any]) -> None:
         super().__init__(known, categories=2)
-        self.width, self.parts = 1, ("p",)
+        self.width, self.parts = 1, Binomial.parts
 
     @classmethod
     def shared_options(cls, hints: Hints) -> dict[str, Any]:

@@ -27,8 +27,6 @@ _kept: dict[Any, Expectation] = {}
 class Custom(Likelihood):
     """Its statistics are the log-likelihoods of the points themselves, which may have an axis for the agents."""
 
-    has_closed_forms = False
-
     def __init__(
         self,
         known: dict[str, Any],
@@ -62,6 +60,9 @@ class Custom(Likelihood):
     def expectation(self, theta: Array) -> Expectation:
         found, kinds = self._expectation_of_kinds(theta)
         return found._replace(batches=found.batches[:, kinds])
+
+    def integrals(self, theta: Array) -> int:
+        return len(self._distinct(theta)[1]) * self.size
 
     def ratio_covariance(self, theta: Array, points: Array, reference: int) -> Array:
         distinct, truths, kinds = self._distinct(theta)

@@ -48,7 +48,6 @@ class Likelihood(ABC):
     parts: tuple[str, ...]  # of the parameter
     width = 1  # of an observation
     size: int  # of the statistics
-    has_closed_forms = True  # for its expectations
 
     def __init__(self, known: dict[str, Any]) -> None:
         self.known = {name: np.asarray(value, dtype=float) for name, value in known.items()}
@@ -64,6 +63,10 @@ class Likelihood(ABC):
     def expectation(self, theta: Array) -> Expectation:
         """The same, with how well it is known."""
         return Expectation(self.expected(theta)[None])
+
+    def integrals(self, theta: Array) -> int:
+        """How many integrals or sample means that takes, which is none if it has a closed form."""
+        return 0
 
     @abstractmethod
     def ratio_covariance(self, theta: Array, points: Array, reference: int) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array
+from beliefwire.agent.arrays import Array, Mask
 from beliefwire.agent.beliefs.custom import FEWEST_DRAWS, MOST_DRAWS, SAMPLED_VALUES, Custom, by_part
 from beliefwire.agent.beliefs.expectation import Expectation
 from beliefwire.agent.beliefs.outcomes import Outcomes, enumerated, quadrature
@@ -39,7 +39,15 @@ class FromScipy(Custom):
         if unset := [shape for shape in shapes if shape not in (*unknown, *known)]:
             raise InputError(f"{name} needs {', '.join(unset)}: put each in model.known or model.unknown.")
         super().__init__(known, points, unknown, self._log_density, self._draw)
-        self._name = name
+        self._name, self.parameter_range = name, f"within the range of {name}'s parameters"
+
+    def admits(self, theta: Array) -> Mask:
+        """Beside constants that differ by agent, a parameter out of range shows only when it is used."""
+        if any(value.ndim for value in self.known.values()):
+            return super().admits(theta)
+        with np.errstate(all="ignore"):
+            low, _ = self._distribution.support(**self._arguments(by_part(theta), self.known))
+        return super().admits(theta) & ~np.isnan(low)
 
     def _fingerprint(self, truths: Array) -> bytes:
         return self._name.encode()

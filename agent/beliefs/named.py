@@ -23,7 +23,6 @@ class Named(Likelihood):
 
     def __init__(self, own: Likelihood, points: Array) -> None:
         self.own, self.known, self.size, self.width, self.support = own, own.known, own.size, own.width, own.support
-        self.has_closed_forms = own.has_closed_forms
         self._sources = points.reshape(-1, *points.shape[-2:])
 
     def add_source(self, parameters: Array) -> int:
@@ -52,6 +51,9 @@ class Named(Likelihood):
 
     def expectation(self, theta: Array) -> Expectation:
         return self.own.expectation(self._parameters(theta))
+
+    def integrals(self, theta: Array) -> int:
+        return self.own.integrals(self._parameters(theta))
 
     def ratio_covariance(self, theta: Array, points: Array, reference: int) -> Array:
         return self.own.ratio_covariance(self._parameters(theta), points, reference)
@@ -98,7 +100,6 @@ class LogLikelihoods(Likelihood):
 
     support = "a natural logarithm for each hypothesis, which may be -inf for some"
     parts = Named.parts
-    has_closed_forms = False
 
     def __init__(self, hypotheses: int) -> None:
         super().__init__({})

@@ -10,6 +10,8 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import FAMILIES, LOG_LIKELIHOODS
+from beliefwire.agent.beliefs.family import LARGEST_VALUE
+from beliefwire.agent.beliefs.from_scipy import SCIPY_PREFIX
 from beliefwire.coordinator.inputs.names import Matcher, fold, look_up
 from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.inputs.tables.parameters import KEY, ParameterTable, read_parameters
@@ -66,7 +68,8 @@ def read_parameter_table(options: schema.Model, family: str) -> ParameterTable |
     if not isinstance(options.parameters, ParameterFile):
         return None
     names = options.hypotheses and hypothesis_names(options, family, None)
-    parts = symbols_of(options, family, None) or options.unknown or getattr(FAMILIES.get(family), "parts", None)
+    usual = ["loc"] if family.startswith(SCIPY_PREFIX) else getattr(FAMILIES.get(family), "parts", None)
+    parts = symbols_of(options, family, None) or options.unknown or usual
     return read_parameters(options.parameters, names or None, parts)
 
 
@@ -86,6 +89,8 @@ def own_parameters(setting: Any, names: list[str], table: ParameterTable | None,
         values = _in_graph_order(table, network, ignores_strangers=setting.unmatched == "ignore")
     else:
         values = by_hypothesis(setting, KEY, names, network, seed)
+    if not (np.abs(values) < LARGEST_VALUE).all():
+        raise InputError(f"{KEY}: every number must be below 1e100 in size.")
     return values[0] if (values == values[0]).all() else values
 
 

@@ -83,8 +83,7 @@ def resolve_model(
         parameters = own_parameters(options.parameters, names, table, network, seed)
     if family in FAMILIES:
         if parameters is not None:
-            with np.errstate(invalid="ignore"):  # Parameters that are not finite are refused below.
-                points = parameters - centres(FAMILIES[family], parameters)[..., None, :]
+            points = parameters - centres(FAMILIES[family], parameters)[..., None, :]
             sample, points = None, np.unique(points.reshape(-1, points.shape[-1]), axis=0)
         hints = Hints(
             sample, _prior_keys(options, names, network, seed), points, grid, known, levels, symbols, bool(names)
@@ -107,7 +106,12 @@ def _check_points(model: Model, likelihood: Likelihood, network: Network) -> Non
         agent, hypothesis = divmod(first, len(model.names))
         whose = f"agent {network.names[agent]!r} " * (own.ndim == 3)
         key = f"model.parameters ({whose}under {model.names[hypothesis]!r})"
-        check_parameters(own.reshape(-1, own.shape[-1])[[first]], likelihood, key, may_differ=own.ndim == 2)
+        check_parameters(
+            own.reshape(-1, own.shape[-1])[[first]],
+            likelihood,
+            key,
+            may_differ=own.ndim == 2 and len(own) == network.size,
+        )
     elif (points := parameter_points(model)) is not None:
         check_parameters(points, likelihood, "model.hypotheses" if model.hypotheses else "model.grid")
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
 from beliefwire.agent.beliefs import Finite
+from beliefwire.agent.beliefs.outcomes import SAMPLE_BATCHES
 from beliefwire.coordinator.plan.fit import own_best
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.reach import TooCostly, passed_on
@@ -47,7 +48,8 @@ def weak_agents(plan: Plan) -> dict[str, list[str]]:
 
 def _possible_truths(plan: Plan, belief: Finite) -> Indices:
     """The points that fit the agents' truths best, or all if there is no saying. Of many, an even choice is tried."""
-    cost = plan.network.size * belief.size * (1 if belief.likelihood.has_closed_forms else INTEGRATED_COST)
+    integrals = belief.likelihood.integrals(np.tile(belief.points[0], (plan.network.size, 1)))
+    cost = max(plan.network.size * belief.size * (SAMPLE_BATCHES if integrals else 1), integrals * INTEGRATED_COST)
     if cost > MOST_VALUES or belief.size == 1:
         raise TooCostly
     truths = np.arange(belief.size)

@@ -215,6 +215,18 @@ def test_bad_input_is_refused(changes, complaint):
         beliefwire.inspect("hidden-truth", changes)
 
 
+def test_a_scipy_parameter_out_of_range_is_refused():
+    model = {"family": "scipy.stats.norm", "unknown": "scale", "hypotheses": NAMES, "parameters": [1, 2, -1]}
+    with pytest.raises(beliefwire.InputError, match=r"under 'rain'\): -1.0 is not within the range of norm's"):
+        beliefwire.inspect(weather(model=model))
+
+
+def test_many_agents_of_few_kinds_get_predictions():
+    model = {"family": "scipy.stats.norm", "hypotheses": NAMES, "parameters": {"values": np.tile(MEANS, (6000, 1))}}
+    found = beliefwire.inspect(weather(graph={"kind": "cycle", "n": 36_000}, model=model))["predictions"]
+    assert_allclose(found["learning"]["rates"], ((MEANS - MEANS[:, :1]) ** 2 / 2).mean(axis=0), atol=1e-8)
+
+
 def test_probabilities_are_not_taken_for_their_logarithms(write):
     model = {"family": "log-likelihoods", "hypotheses": ["cat", "dog"]}
     observations = {"file": write("outputs.csv", "agent,cat,dog\n0,0.9,0.1\n1,0.3,0.7\n")}

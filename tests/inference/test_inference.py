@@ -74,7 +74,13 @@ def test_uniform_weights_on_directed_and_undirected_graphs(run, write, edges, na
     assert_allclose(final_beliefs(result), case.keys(expected), rtol=1e-9)
 
 
-TRUTHS = {"bernoulli": 0.3, "binomial": 0.3, "multinomial": [0.2, 0.3, 0.5], "gaussian": [4.0, 0.25]}
+TRUTHS = {
+    "categorical": [0.2, 0.3, 0.5],
+    "bernoulli": 0.3,
+    "binomial": 0.3,
+    "multinomial": [0.2, 0.3, 0.5],
+    "gaussian": [4.0, 0.25],
+}
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -1,7 +1,8 @@
 """Tables of each agent's parameter under each hypothesis.
 
 Any of the agent, the hypothesis and the symbol may have a column that names it for each row. The other columns hold
-numbers: one for each hypothesis if the rows do not name that, or else one for each part of the parameter.
+numbers: one for each hypothesis if the rows do not name that, or else one for each part of the parameter. If that
+has only one part, there may be one for each agent.
 """
 
 from collections.abc import Sequence
@@ -44,10 +45,14 @@ def read_parameters(
     titles = [table.names[column] for column in columns] if table.names else None
     if not columns or (len(columns) > 1 and None not in keys[1:]):
         raise InputError(f"{KEY}.value: {table.origin} has {len(columns)} columns of numbers. Name the one to read.")
+    of_agents = None
     if keys[1] is None:
         columns, hypotheses = _columns_of_hypotheses(table, columns, titles, hypotheses, bool(options.value))
     elif len(columns) > 1 and titles and parts and not options.value:
-        columns = [columns[place] for place in _places(table, titles, parts, "column", f"Or set {KEY}.value.")]
+        if keys[0] is None and len(parts) == 1 and table.find(parts[0]) is None:
+            of_agents = titles
+        else:
+            columns = _columns_of_parts(table, columns, titles, parts)
     numbers = table.numbers(columns, remedy=f"If the column holds names, set {KEY}.agent or {KEY}.hypothesis.")
     if keys == [None] * 3 and not options.value:
         _refuse_hidden_names(table, columns, numbers)
@@ -59,6 +64,8 @@ def read_parameters(
     else:
         hypotheses = hypotheses or found
         values = cube.reshape(*cube.shape[:2], -1)[:, _places(table, found, hypotheses, "hypothesis")]
+    if of_agents:
+        values, agents = values.swapaxes(0, 2), of_agents
     if symbols and parts:
         if len(symbols) > len(parts):
             raise InputError(f"{table.origin} has the symbols {some(symbols)}, and the model only {some(parts)}.")
@@ -74,7 +81,9 @@ def _has_header(table: Table, hypotheses: list[str] | None) -> bool:
     """A first cell may be an agent's name in any row, so it shows nothing unless it is a title."""
     row = table.row(0)
     is_numbered = hypotheses is not None and row[-len(hypotheses) :] == hypotheses
-    return is_numbered or fold(row[0]) in (*NAME_TITLES, "") or not table.holds_values(0)[1:].all()
+    return (
+        is_numbered or fold(row[0]) in (*NAME_TITLES, "hypothesis", "symbol", "") or not table.holds_values(0)[1:].all()
+    )
 
 
 def _is_index(table: Table, column: int) -> bool:
@@ -121,6 +130,13 @@ def _columns_of_hypotheses(
     if len(columns) != len(hypotheses or ()):
         raise InputError(f"model.hypotheses: name one for each of the {len(columns)} columns of {table.origin}.")
     return columns, list(hypotheses or ())
+
+
+def _columns_of_parts(table: Table, columns: list[int], titles: list[str], parts: Sequence[str]) -> list[int]:
+    remedy = f"To choose the columns yourself, list them in {KEY}.value."
+    if len(titles) > len(parts):  # A column such as `sd` would seem to have been used.
+        raise InputError(f"{table.origin} has the columns {some(titles)}, but the parameter is {some(parts)}. {remedy}")
+    return [columns[place] for place in _places(table, titles, parts, "column", remedy)]
 
 
 def _places(table: Table, found: list[str], wanted: Sequence[str], what: str, remedy: str = "") -> list[int]:

@@ -11,6 +11,7 @@ from scipy.sparse.linalg import ArpackError, eigs
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array, weighted_logs
 from beliefwire.agent.beliefs import Family, Finite
+from beliefwire.agent.beliefs.outcomes import SAMPLE_BATCHES
 from beliefwire.analysis.theory.adaptive import DENSE_AGENTS, SteadyState
 from beliefwire.analysis.theory.concentration import concentration_bound
 from beliefwire.analysis.theory.gathering import Gathering, gathering, has_one_clock, pooling
@@ -21,8 +22,8 @@ from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.reach import TooCostly
 from beliefwire.coordinator.plan.robustness import weak_agents
 
-MOST_VALUES = 5_000_000  # agents times hypotheses
-MOST_INTEGRATED_VALUES = 100_000  # the same where an expectation has no closed form
+MOST_VALUES = 5_000_000  # agents times hypotheses, and times the batches of an expectation that has no closed form
+MOST_INTEGRALS = 100_000
 ARPACK_ARCS = 300_000
 
 
@@ -54,8 +55,9 @@ def _predictions(plan: Plan, thresholds: bool) -> Iterator[dict[str, Any]]:
         return
     truth = plan.truth.at(plan.rounds)
     truths, frequency = np.broadcast_to(truth, (network.size, truth.shape[1])), _frequency(plan)
-    most = MOST_VALUES if family.has_closed_forms else MOST_INTEGRATED_VALUES * family.can_draw
-    affordable = network.size * belief.size <= most
+    integrals = family.integrals(truths)
+    values = network.size * belief.size * (SAMPLE_BATCHES if integrals else 1)
+    affordable = family.can_draw and values <= MOST_VALUES and integrals <= MOST_INTEGRALS
     if affordable or isinstance(family, Family) or is_own_fit(belief, truths):
         yield _limits(plan, limit, truths, frequency, may_tie=affordable and bool(belief.names))
     has_hypotheses = bool(plan.model.hypotheses) and belief.size > 1
