@@ -12,6 +12,7 @@ from scipy import stats
 import beliefwire
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.plan.models import model_for_agents
+from beliefwire.dashboard.replay import Replay
 
 NAMES = ["sun", "cloud", "rain"]
 MEANS = np.array([[0, 0, 1], [0, 1, 0], [2, 2, 2], [5, 4, 5], [1, 1, 3], [0, 0, 0]], dtype=float)
@@ -232,3 +233,12 @@ def test_probabilities_are_not_taken_for_their_logarithms(write):
     observations = {"file": write("outputs.csv", "agent,cat,dog\n0,0.9,0.1\n1,0.3,0.7\n")}
     with pytest.raises(beliefwire.InputError, match="Give their natural logarithms"):
         beliefwire.inspect(sensors(2, 1, "path", model=model, observations=observations))
+
+
+def test_the_report_and_the_replay_show_names(run):
+    result = run("hidden-truth", "array")
+    assert "<td>sun</tr>" in result.report().read_text()
+    replay = Replay(result)
+    assert replay.agent("0", None)["facts"]["estimate"] == "sun"
+    assert replay.graph["measure"] == "belief in sun"
+    assert_allclose(replay.state(None)["values"], np.exp(final_beliefs(result)[:, 0]))

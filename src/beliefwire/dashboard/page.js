@@ -17,7 +17,8 @@ async function ask(name, query = {}, body) {
 // Plotly reads some HTML in its labels, and names must stay text.
 const literal = (text) => String(text).replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`);
 const element = (tag, text) => Object.assign(document.createElement(tag), { textContent: text });
-const short = (value) => (value == null ? "–" : Number.isInteger(value) ? String(value) : value.toPrecision(5));
+const short = (value) =>
+  value == null ? "–" : Number.isInteger(value) || typeof value === "string" ? String(value) : value.toPrecision(5);
 
 function lines(pairs, color, width, dash) {
   const along = (axis) => pairs.flatMap(([a, b]) => [graph.points[a][axis], graph.points[b][axis], null]);
