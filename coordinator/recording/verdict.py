@@ -39,7 +39,7 @@ def _ending(summary: Summary) -> Iterator[str]:
 
 def _conclusion(summary: Summary) -> Iterator[str]:
     metrics, parts = summary.get("metrics", {}), summary["parameter"]
-    if not metrics or summary["status"] == "failed":
+    if "agents" not in metrics or summary["status"] == "failed":
         return
     yield from _without_estimate(summary)
     if summary["hypotheses"] and metrics["agents"]:

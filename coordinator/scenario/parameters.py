@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, ValidationInfo
+from pydantic import Field, ValidationInfo, WrapValidator
 
 from beliefwire.coordinator.scenario.fields import Column, Columns, Reads, Source, Unmatched, about, as_toml, lower
 
@@ -18,7 +18,7 @@ class ParameterFile(Reads):
     unmatched: Unmatched = about("What to do with agents that are not in the graph.", "refuse")
 
 
-def _parameters(value: Any, info: ValidationInfo) -> Any:
+def _parameters(value: Any, _: Any, info: ValidationInfo) -> Any:
     if isinstance(value, str) or hasattr(value, "columns") or hasattr(value, "__fspath__"):
         value = {"file": value}
     if isinstance(value, dict) and "file" in map(lower, value):
@@ -26,4 +26,4 @@ def _parameters(value: Any, info: ValidationInfo) -> Any:
     return as_toml(value)
 
 
-Parameters = Annotated[Any, AfterValidator(_parameters), Field(title="per agent, or table")]
+Parameters = Annotated[ParameterFile | Any, WrapValidator(_parameters), Field(title="per agent, or table")]
