@@ -39,6 +39,15 @@ def write_scenario(plan: Plan, directory: Directory) -> None:
     directory.write_text(path.name, tomli_w.dumps(table))
 
 
+def scenario_for_elsewhere(folder: Path) -> str:
+    """A run directory's scenario with the full paths of its inputs, so that it can be saved in any folder."""
+    table = tomllib.loads((folder / "scenario.toml").read_text(encoding="utf-8"))
+    for key in (*DATA_KEYS, *CODE_KEYS):
+        if isinstance(name := value_at(table, key), str) and name.startswith("inputs/"):
+            table = with_value_at(table, key, str(folder.resolve() / name))
+    return tomli_w.dumps(table)
+
+
 def keep_copy(source: Path, target: Path) -> bool:
     """Copies a data file, with its permissions, unless it is too large or is a pipe."""
     if kept := source.is_file() and source.stat().st_size <= limits.KEPT_BYTES:

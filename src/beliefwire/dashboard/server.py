@@ -17,6 +17,7 @@ from aiohttp import web
 
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.coordinator.recording.directory import to_json
+from beliefwire.coordinator.recording.provenance import scenario_for_elsewhere
 from beliefwire.dashboard.replay import Replay
 from beliefwire.dashboard.view import View
 from beliefwire.protocol.errors import InputError
@@ -121,8 +122,9 @@ class Server:
             case "plotly.js":
                 return web.FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))
             case "scenario.toml" if self._view:
-                return web.FileResponse(
-                    self._view.path / "scenario.toml", headers={"Content-Disposition": "attachment"}
+                text = scenario_for_elsewhere(self._view.path)
+                return web.Response(
+                    text=text, content_type="application/toml", headers={"Content-Disposition": "attachment"}
                 )
         raise web.HTTPNotFound
 
