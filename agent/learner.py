@@ -84,8 +84,8 @@ class Learner:
         told = self.message.copy()
         for row, fault in self._misconduct.items():
             rows = slice(None) if self.rule.per_neighbour else slice(row, row + 1)
-            if fault.belief:
-                self.rule.falsify(told[rows], row, np.frombuffer(fault.belief))
+            if claim := fault.claim(self.parameters[row].tobytes()):
+                self.rule.falsify(told[rows], row, np.frombuffer(claim))
             if row in self._stubborn:
                 held, repeated = self._stubborn[row]
                 told[rows] = repeated = told[rows].copy() if repeated is None else repeated

@@ -64,7 +64,7 @@ class Fault(Struct, tag=str.lower, kw_only=True):
 class LinkState:
     """What the faults on one outgoing link remember between messages."""
 
-    sequence: int = 0
+    sequence: int = 0  # of frames and statuses alike
     busy_until_s: float = 0.0
     in_burst: dict[int, bool] = field(default_factory=dict)  # by the number of the loss fault
 
@@ -85,7 +85,9 @@ class LinkFault(Fault):
     """One agent's part in a fault on its outgoing links."""
 
     links: dict[str, list[float]]  # the kind's numbers, by neighbour
-    planned: frozenset[str] = frozenset()  # The agent leaves these links out by itself, so no message meets the fault.
+    known_cuts: frozenset[str] = (
+        frozenset()
+    )  # The agent leaves these links out by itself, so no message meets the fault.
 
     def apply(self, transit: Transit, numbers: list[float], draws: tuple[float, float]) -> None:
         """Act on one message. `draws` are uniform, and depend only on the seed, the link and the message's number."""
@@ -160,6 +162,10 @@ class Misconduct(Fault):
     belief: bytes  # what it claims; empty for the belief that it holds when the fault begins
     learns: ClassVar[bool] = True
 
+    def claim(self, held: bytes) -> bytes:
+        """The belief that the agent passes off as its own while it holds `held`. Empty if it sends that one."""
+        return self.belief
+
 
 class Lying(Misconduct):
     pass
@@ -173,7 +179,10 @@ AgentFault = Loss | Partition | Duplicate | Delay | Bandwidth | Lying | Stubborn
 
 
 class Outage(Fault):
-    """One agent's absence, which the coordinator brings about by a signal. The two names are the event log's."""
+    """One agent's absence, which the coordinator brings about by a signal.
+
+    The event log calls its beginning `kind`, and its end `ends_as`.
+    """
 
     agent: int
     restart: Restart = "checkpoint"

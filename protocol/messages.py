@@ -65,7 +65,7 @@ class Status(Tagged):
     link: LinkPhase
     epoch: int  # It rises each time that the link breaks.
     since: int  # the first round in which the link is used in this epoch
-    asks: bool  # for a status in return, and for the frames that it has not acknowledged
+    asks: bool  # The sender wants a status back, and the frames that it still lacks.
     statement: bytes = b""  # the sender's ledger of this link, during a handshake
     is_closing: bool = False  # The link was broken only to settle it at the end of the run.
 
@@ -116,7 +116,7 @@ class Schedule(NamedTuple):
 
     every: int
     extra: list[int]
-    psi: bool
+    psi: bool  # whether to record the belief that was sent, before fusion
 
 
 class Spawn(Struct, array_like=True, kw_only=True):
@@ -133,8 +133,8 @@ class Spawn(Struct, array_like=True, kw_only=True):
     rule: str
     rule_options: dict[str, Any]
     network_size: int | None
-    origin: int  # These two are 0 unless the rule needs them.
-    origins: int
+    origin: int  # the index under which its evidence is counted, if any is; an empty restart takes a new one
+    origins: int  # how many such indices there are, or 0 if the rule needs none
     traced: int  # the number of agents whose evidence a belief counts apart, or 0
     stake: float  # its weight in the network's conserved total, or 0 if nothing is conserved
     message_bytes: int  # roughly
@@ -204,7 +204,7 @@ class Release(Tagged):
 
 
 class Hold(Tagged):
-    """An outage is due by the clock: report at once, and do no more until `Release`."""
+    """An outage is due by the clock: report at once, and do no more rounds until `Release`."""
 
     agent: str
 

@@ -260,8 +260,8 @@ class Agent:
             self._rounds.check_range()
         if self.phase is not Phase.SETTLING:
             self._neighbours.count_silence(round_, now_s)
-        usage = self._neighbours.usage
-        told = set() if is_stuck or usage.end <= round_ + 1 else set(usage.told)
+        links = self._neighbours.in_use
+        told = set() if is_stuck or links.end <= round_ + 1 else set(links.listeners)
         for neighbour in self._neighbours.all:
             if neighbour.name not in told or neighbour.link is not UP:
                 self._sender.send_status(neighbour, round_, neighbour.link is not UP, now_s)

@@ -39,7 +39,7 @@ class FreeRunning(Policy):
         self._due_s = max((self._due_s or now_s) + self._tick_s, now_s + self._tick_s / 4)
         frames = [
             speaker.frames[LATEST]
-            for speaker in self._usage.heard
+            for speaker in self._links.speakers
             if speaker.frames
             and now_s <= self._stale_at_s.setdefault(speaker.name, now_s + self._fresh_s[speaker.name])
         ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beliefwire.agent.core.neighbours import Usage
+from beliefwire.agent.core.neighbours import RoundLinks
 from beliefwire.agent.rules import Heard
 from beliefwire.agent.weights import SMALLEST_WEIGHT, arc_weights, own_weights
 from beliefwire.protocol import messages as m
@@ -14,11 +14,11 @@ class Hearing:
     def __init__(self, spec: m.Spawn) -> None:
         self._spec, self._speakers = spec, [neighbour for neighbour in spec.neighbours if neighbour.inward]
         self._rows = {neighbour.name: row for row, neighbour in enumerate(self._speakers, 1)}
-        self._usage: Usage | None = None
+        self._links: RoundLinks | None = None
         self._heard_from: list[object] = []
         self._heard, self._bytes = Heard.nothing(), memoryview(b"")
 
-    def hear(self, own: bytes, frames: list[m.Frame], usage: Usage) -> Heard:
+    def hear(self, own: bytes, frames: list[m.Frame], links: RoundLinks) -> Heard:
         """The weights are worked out again only when the speakers or their degrees have changed."""
         rows = [own]
         heard_from: list[object] = []
@@ -30,17 +30,17 @@ class Hearing:
             for frame in frames:
                 rows[self._rows[frame.sender]] = frame.payload
                 heard_from.append(frame.sender)
-        if usage is not self._usage or heard_from != self._heard_from:
-            self._usage, self._heard_from, self._heard = usage, heard_from, self._weigh(len(own) // 8, frames, usage)
+        if links is not self._links or heard_from != self._heard_from:
+            self._links, self._heard_from, self._heard = links, heard_from, self._weigh(len(own) // 8, frames, links)
             self._bytes = self._heard.messages.data.cast("B")
         self._bytes[:] = b"".join(rows)
         return self._heard
 
-    def _weigh(self, width: int, frames: list[m.Frame], usage: Usage) -> Heard:
+    def _weigh(self, width: int, frames: list[m.Frame], links: RoundLinks) -> Heard:
         size = 1 + len(self._speakers)
         linked, present = (
             np.array([self._rows[name] for name in names], dtype=np.intp)
-            for names in (usage.linked, [frame.sender for frame in frames])
+            for names in (links.linked, [frame.sender for frame in frames])
         )
         given, paces = np.array([(0.0, 0.0), *((speaker.weight, speaker.pace) for speaker in self._speakers)]).T
         degrees, weights, listeners = np.zeros(size), np.zeros(size), np.zeros(size, dtype=np.intp)
@@ -51,5 +51,5 @@ class Hearing:
         matrix = np.full((1, size), SMALLEST_WEIGHT)
         matrix[0, present], matrix[:, 0] = weights, own_weights(listeners[present], weights, 1)
         heard = Heard(matrix, listeners[present], present, weights)
-        heard.messages, heard.silent = np.zeros((size, width), "<f8"), np.array(usage.silent, dtype=bool)
+        heard.messages, heard.silent = np.zeros((size, width), "<f8"), np.array(links.silent, dtype=bool)
         return heard

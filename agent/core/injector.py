@@ -102,7 +102,7 @@ class FaultInjector:
         link.sequence += 1
         transit = Transit(link, now_s, self._size_of(message), [0.0])
         for fault in self.link_faults:
-            if (numbers := fault.links.get(neighbour)) is not None and neighbour not in fault.planned:
+            if (numbers := fault.links.get(neighbour)) is not None and neighbour not in fault.known_cuts:
                 fault.apply(transit, numbers, chance(self._key, neighbour, fault.number, link.sequence))
         if self._delayed_bytes > DELAYED_BYTES and any(transit.delays_s):
             transit.dropped_by = transit.dropped_by or "queue"

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.arrays import Array
-from beliefwire.agent.core.neighbours import UP, Neighbour, Neighbours, Usage
+from beliefwire.agent.core.neighbours import UP, Neighbour, Neighbours, RoundLinks
 from beliefwire.agent.learner import Learner
 from beliefwire.agent.rules import Heard
 from beliefwire.protocol import messages as m
@@ -20,7 +20,7 @@ LOG_ROUNDS, LOG_BYTES = 64, 1 << 16  # Rounds are added up in batches, which cos
 
 
 class Ledger(ABC):
-    """Its arrays have a row for each neighbour, and the last column of a belief counts observations."""
+    """Its arrays have a row for each neighbour, and a column for each of the agent's holdings."""
 
     reads_outgoing = True  # whether `outgoing` must see every message, and not only a lie
 
@@ -36,7 +36,7 @@ class Ledger(ABC):
     def _open_books(self, shape: tuple[int, int]) -> dict[str, Any]: ...
 
     @abstractmethod
-    def outgoing(self, told: Array, usage: Usage) -> Array:
+    def outgoing(self, told: Array, links: RoundLinks) -> Array:
         """What is really sent: one row for all, or one for each neighbour."""
 
     @abstractmethod
@@ -92,7 +92,7 @@ class Flows(Ledger):
     def _open_books(self, shape: tuple[int, int]) -> dict[str, Any]:
         return {"flows": np.zeros(shape), "versions": np.zeros(shape[0])}
 
-    def outgoing(self, told: Array, usage: Usage) -> Array:
+    def outgoing(self, told: Array, links: RoundLinks) -> Array:
         self._told = None if told is self._learner.message else told
         return told
 
@@ -152,8 +152,8 @@ class FreeFlows(Flows):
         """Each row of `said` is a flow and its version: an offer, or the confirmation of one."""
         return super()._open_books(shape) | {"said": np.zeros((shape[0], shape[1] + 1))}
 
-    def outgoing(self, told: Array, usage: Usage) -> Array:
-        super().outgoing(told, usage)
+    def outgoing(self, told: Array, links: RoundLinks) -> Array:
+        super().outgoing(told, links)
         epochs = [neighbour.epoch for neighbour in self._neighbours.all]
         return np.column_stack([told.repeat(len(epochs), axis=0), self._books["said"], epochs])
 
@@ -198,8 +198,8 @@ class Shares(Ledger):
     def _open_books(self, shape: tuple[int, int]) -> dict[str, Any]:
         return {"given": np.zeros(shape), "taken": np.zeros(shape)}
 
-    def outgoing(self, told: Array, usage: Usage) -> Array:
-        self._books["given"][[self._rows[name] for name in usage.told]] += _finite(told)
+    def outgoing(self, told: Array, links: RoundLinks) -> Array:
+        self._books["given"][[self._rows[name] for name in links.listeners]] += _finite(told)
         return told
 
     def incoming(self, heard: Heard, round_: int) -> Heard:

@@ -7,7 +7,7 @@ up on it runs through the rounds that it missed alone, folding in their observat
 
 from math import inf
 
-from beliefwire.agent.core.neighbours import EARLY_FRAMES, OFFERED, UP, Neighbour, Neighbours, Usage
+from beliefwire.agent.core.neighbours import EARLY_FRAMES, OFFERED, UP, Neighbour, Neighbours, RoundLinks
 from beliefwire.agent.core.policy import Policy
 from beliefwire.agent.core.sender import Sender
 from beliefwire.protocol import messages as m
@@ -29,11 +29,11 @@ class ResendTimer:
         self.loss_round = round_ - 4 * LOSSY_ROUNDS  # the latest in which a resent frame was needed
         self._measured = round_, -inf  # the round and the time from which the next measurement runs
 
-    def measure(self, round_: int, now_s: float, counts: bool) -> bool:
+    def measure(self, round_: int, now_s: float, is_typical: bool) -> bool:
         """Returns whether the agent has moved on since the last call."""
         first, since_s = self._measured
         if round_ > first or since_s == -inf:
-            if counts and since_s > -inf:
+            if is_typical and since_s > -inf:
                 self.round_s += (min((now_s - since_s) / (round_ - first), 8 * self.round_s) - self.round_s) / 2
             self._measured = round_, now_s
         return round_ > first
@@ -53,12 +53,12 @@ class Lockstep(Policy):
         self._blocking: list[Neighbour] = []  # The agent cannot begin its round without word from these.
         self._paced_round, self._due_s = 0, 0.0
         self.wake_s = self._wait_s = 0.0
-        self.follow(neighbours.usage, spec.first_round)
+        self.follow(neighbours.in_use, spec.first_round)
 
-    def follow(self, usage: Usage, round_: int) -> None:
-        self._usage, self._speakers, self.may_wait = usage, dict.fromkeys(usage.heard), True
-        self.missing = sum(round_ not in speaker.frames for speaker in usage.heard)
-        self._is_whole = all(neighbour.link is UP for neighbour in self._neighbours.all)
+    def follow(self, links: RoundLinks, round_: int) -> None:
+        self._links, self._speakers, self.must_ask_to_begin = links, dict.fromkeys(links.speakers), True
+        self.missing = sum(round_ not in speaker.frames for speaker in links.speakers)
+        self._all_links_up = all(neighbour.link is UP for neighbour in self._neighbours.all)
 
     def keep(self, neighbour: Neighbour, frame: m.Frame, round_: int) -> bool:
         frames, its_round = neighbour.frames, frame.round
@@ -67,7 +67,7 @@ class Lockstep(Policy):
             if its_round == round_ and neighbour in self._speakers:
                 self.missing -= 1
             if frame.is_resent:
-                self._timer.loss_round, self.may_wait = round_, True
+                self._timer.loss_round, self.must_ask_to_begin = round_, True
         return not self.missing or bool(self._blocking)
 
     def take_frames(self, round_: int, now_s: float) -> list[m.Frame]:
@@ -78,31 +78,31 @@ class Lockstep(Policy):
         return frames
 
     def may_begin(self, round_: int, now_s: float) -> bool:
-        sender, usage = self._sender, self._usage
+        sender, links = self._sender, self._links
         if self._paced_round < round_:
             self._paced_round, self._due_s = round_, self._due_time(round_, now_s)
-            for speaker in usage.heard if sender.may_outrun and round_ % max(1, sender.window // 4) == 0 else ():
-                if speaker.name not in usage.told:  # No frame of this agent's will acknowledge it.
+            for speaker in links.speakers if sender.may_outrun and round_ % max(1, sender.window // 4) == 0 else ():
+                if speaker.name not in links.listeners:  # No frame of this agent's will acknowledge it.
                     sender.send_status(speaker, round_, False, now_s)
         self._blocking = [
             neighbour
-            for neighbour in (self._neighbours.all if sender.may_outrun or not self._is_whole else ())
+            for neighbour in (self._neighbours.all if sender.may_outrun or not self._all_links_up else ())
             if (neighbour.link is OFFERED and neighbour.cut_end(round_) <= round_)
-            or (neighbour.name in usage.told and not sender.has_room(neighbour))
+            or (neighbour.name in links.listeners and not sender.has_room(neighbour))
         ]
         if now_s < self._due_s:
             self.wake_s, self.slack_s = self._due_s, 0.0
         elif not self._blocking or self.wake_s == self._due_s:
-            self._timer.measure(round_, now_s, self._is_whole)
+            self._timer.measure(round_, now_s, self._all_links_up)
             self._wait(self._timer.wait_s(round_), now_s)
-        is_plain = self._is_whole and usage.heard and not (self._timing.tick_s or sender.may_outrun)
-        self.may_wait = not is_plain or self._timer.sees_loss(round_)
+        is_plain = self._all_links_up and links.speakers and not (self._timing.tick_s or sender.may_outrun)
+        self.must_ask_to_begin = not is_plain or self._timer.sees_loss(round_)
         return now_s >= self._due_s and not self._blocking
 
     def on_timer(self, round_: int, now_s: float) -> None:
         """A stalled agent asks those whom it waits for. Where it has seen loss, it resends without being asked, too."""
         timer = self._timer
-        if timer.measure(round_, now_s, self._is_whole) or not self._wait_s or self.wake_s == self._due_s:
+        if timer.measure(round_, now_s, self._all_links_up) or not self._wait_s or self.wake_s == self._due_s:
             self._wait(timer.wait_s(round_), now_s)
             return
         for neighbour in self._blocking or [speaker for speaker in self._speakers if round_ not in speaker.frames]:
@@ -121,12 +121,12 @@ class Lockstep(Policy):
         Without a tick, an agent that has lost a link keeps to its earlier pace. Otherwise it would race through the
         run, and have no rounds left to share when the link came back.
         """
-        usage, timing = self._usage, self._timing
-        unused = (n for n in self._neighbours.all if n not in usage.heard and n.name not in usage.told)
-        if len(usage.heard) < len(self._neighbours.all) and any(max(n.round - 1, n.since) > round_ for n in unused):
+        links, timing = self._links, self._timing
+        unused = (n for n in self._neighbours.all if n not in links.speakers and n.name not in links.listeners)
+        if len(links.speakers) < len(self._neighbours.all) and any(max(n.round - 1, n.since) > round_ for n in unused):
             due_s = now_s
-        elif timing.tick_s or self._is_whole:
+        elif timing.tick_s or self._all_links_up:
             due_s = max(self._due_s + timing.tick_s, now_s)
         else:
             due_s = max(self._due_s + min(self._timer.round_s, 4 * timing.resend_s), now_s - timing.resend_s)
-        return max(due_s, now_s + 1e-6) if round_ % BURST_ROUNDS == 0 and not usage.heard else due_s
+        return max(due_s, now_s + 1e-6) if round_ % BURST_ROUNDS == 0 and not links.speakers else due_s

@@ -62,11 +62,11 @@ class Neighbour:
         return min(ends)
 
 
-class Usage(Struct):
+class RoundLinks(Struct):
     """The links of one round. It holds until round `end`, unless a link changes."""
 
-    heard: list[Neighbour]
-    told: list[str]
+    speakers: list[Neighbour]
+    listeners: list[str]
     linked: list[str]  # the speakers that the graph has in this round, heard or not
     silent: list[bool]  # for each speaker, whether a fault has cut it off
     degree: int  # the number of listeners that the graph has in this round, told or not
@@ -86,7 +86,7 @@ class Neighbours:
         }
         self.all = list(self.by_name.values())
         self.payload_bytes = 0  # It is known once the agent has sent a message of its own.
-        self.usage = Usage([], [], [], [], 0, end=0)
+        self.in_use = RoundLinks([], [], [], [], 0, end=0)
         self.is_closing = False  # Links that break then do so only to be settled, which is no news.
         self._keys = np.array([[arc.key if arc else 0 for arc in (n.inward, n.outward)] for n in self.all], np.uint64)
         # An agent with a ledger replaces this. It gives the first round that the link may carry, or None.
@@ -120,7 +120,7 @@ class Neighbours:
             for round_ in [round_ for round_, frame in neighbour.frames.items() if len(frame.payload) != size]:
                 del neighbour.frames[round_]
                 self._counts.rejected += 1
-                self._enter(neighbour, neighbour.link)
+                self._enter(neighbour, neighbour.link)  # The policy then counts its missing frames again.
 
     def take_status(self, neighbour: Neighbour, status: m.Status, first_unsent: int, now_s: float) -> bool:
         """Take the handshake a step on. Returns whether this end's view of the link changed."""
@@ -158,9 +158,10 @@ class Neighbours:
 
     def renew_links(self) -> None:
         """For an agent that has lost track of its links. Incarnations rise across the run, so this epoch is new."""
+        epoch = self._spec.incarnation << 32  # It is above any that breaks alone can reach.
         for neighbour in self.all:
             link = SUSPECTED if neighbour.link is SUSPECTED else HEARD
-            self._break(neighbour, link, self._spec.incarnation << 32, CutOff, 0.0)
+            self._break(neighbour, link, epoch, CutOff, 0.0)
 
     def close_links(self, gone: Sequence[str]) -> None:
         """Break every link once more, so that its ledgers are settled."""
@@ -184,14 +185,14 @@ class Neighbours:
         self._log(HeardAgain(neighbour.name, incarnation), now_s)
 
     def _enter(self, neighbour: Neighbour, link: LinkPhase) -> None:
-        neighbour.link, self.usage = link, replace(self.usage, end=0)
+        neighbour.link, self.in_use = link, replace(self.in_use, end=0)
 
     def _log(self, event: AgentEvent, now_s: float) -> None:
         if not self.is_closing:
             self._log_event(event, now_s)
 
-    def use(self, round_: int) -> Usage:
-        """Work out `usage` for this round."""
+    def links_for(self, round_: int) -> RoundLinks:
+        """Work out `in_use` for this round."""
         free, uptime = self._spec.timing.free, self._spec.link_uptime
         heard, told, linked, silent, degree, ends = [], [], [], [], 0, [FOREVER if uptime == 1 else round_ + 1]
         coins = links_on(self._keys, round_, uptime).tolist() if uptime < 1 else [(True, True)] * len(self.all)
@@ -223,8 +224,8 @@ class Neighbours:
                     told.append(neighbour.name)
             for stale in [] if free else [earlier for earlier in neighbour.frames if earlier < round_]:
                 del neighbour.frames[stale]
-        self.usage = Usage(heard, told, linked, silent, degree, min(ends))
-        return self.usage
+        self.in_use = RoundLinks(heard, told, linked, silent, degree, min(ends))
+        return self.in_use
 
     def checkpoint(self) -> dict[str, Any]:
         return {n.name: [n.link.value, n.epoch, n.since, n.incarnation, n.round] for n in self.all}

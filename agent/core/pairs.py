@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.core.lockstep import Lockstep
-from beliefwire.agent.core.neighbours import Neighbour, Neighbours, Usage
+from beliefwire.agent.core.neighbours import Neighbour, Neighbours, RoundLinks
 from beliefwire.agent.core.sender import Sender
 from beliefwire.protocol import messages as m
 
@@ -32,8 +32,8 @@ class PairedLockstep(Lockstep):
         self._partners = [neighbours.by_name[name] for name in spec.partners]
         super().__init__(spec, neighbours, sender)
 
-    def follow(self, usage: Usage, round_: int) -> None:
-        super().follow(usage, round_)
+    def follow(self, links: RoundLinks, round_: int) -> None:
+        super().follow(links, round_)
         self._ahead: list[Neighbour] = []  # the partners whose frame for the next round is waited for
 
     def keep(self, neighbour: Neighbour, frame: m.Frame, round_: int) -> bool:
@@ -44,7 +44,7 @@ class PairedLockstep(Lockstep):
 
     def take_frames(self, round_: int, now_s: float) -> list[m.Frame]:
         frames = Lockstep.take_frames(self, round_, now_s)
-        if round_ & 1 == self._side and not self.may_wait and round_ + 2 <= self._last_round:
+        if round_ & 1 == self._side and not self.must_ask_to_begin and round_ + 2 <= self._last_round:
             for partner in self._partners:
                 if round_ + 2 not in partner.frames:
                     self._ahead.append(partner)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from math import inf
 from typing import ClassVar
 
-from beliefwire.agent.core.neighbours import Neighbour, Usage
+from beliefwire.agent.core.neighbours import Neighbour, RoundLinks
 from beliefwire.protocol import messages as m
 
 
@@ -14,15 +14,14 @@ class Policy(ABC):
     def __init__(self) -> None:
         self.wake_s = inf  # The agent calls `on_timer` at this time, or else at its next heartbeat.
         self.slack_s = 0.0  # by how much that call may be late at no harm
-        self.heard_rounds: dict[
-            str, int
-        ] = {}  # of the latest frames that the agent's last message took in, if it relays
+        # In free time, this has each speaker's round in the latest frame that the agent's last message took in.
+        self.heard_rounds: dict[str, int] = {}
         self.missing = 0  # the number of frames that the round in progress still needs
-        self.may_wait = True  # Where it is false, a round may begin without a call of `may_begin`.
+        self.must_ask_to_begin = True  # Where it is false, a round may begin without a call of `may_begin`.
 
-    def follow(self, usage: Usage, round_: int) -> None:
+    def follow(self, links: RoundLinks, round_: int) -> None:
         """These links hold from the round in progress on."""
-        self._usage = usage
+        self._links = links
 
     @abstractmethod
     def keep(self, neighbour: Neighbour, frame: m.Frame, round_: int) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from beliefwire.agent.arrays import Array, columns
 from beliefwire.agent.core.hearing import Hearing
 from beliefwire.agent.core.ledgers import open_ledger
-from beliefwire.agent.core.neighbours import Neighbour, Neighbours, Usage
+from beliefwire.agent.core.neighbours import Neighbour, Neighbours, RoundLinks
 from beliefwire.agent.core.observations import ObservationBuffer
 from beliefwire.agent.core.policy import Policy
 from beliefwire.agent.core.reports import Reports
@@ -46,23 +46,23 @@ class Rounds:
         """Do as many rounds as can be done now. Returns whether that has brought the agent to round `end`."""
         policy, learner, ledger = self._policy, self._learner, self.ledger
         while (round_ := self.round) < end:
-            usage, evidence = self._neighbours.usage, self._evidence
-            if round_ >= usage.end:
-                usage = self._follow_links()
+            links, evidence = self._neighbours.in_use, self._evidence
+            if round_ >= links.end:
+                links = self._follow_links()
             if evidence is None and (evidence := self.observations.evidence(round_)) is None:
                 return False
             if not self._own:
-                if policy.may_wait and not policy.may_begin(round_, now_s):
+                if policy.must_ask_to_begin and not policy.may_begin(round_, now_s):
                     return False
                 self._evidence, told = evidence, learner.send(round_, evidence)
                 if told is not learner.message or told.nbytes != self._shared_bytes:
-                    self._send_with_care(told, usage, now_s)
+                    self._send_slow_path(told, links, now_s)
                     continue
                 self._own = told.tobytes()
-                self._sender.send_frame(usage.told, round_, usage.degree, self._own, now_s)
+                self._sender.send_frame(links.listeners, round_, links.degree, self._own, now_s)
             if policy.missing:
                 return False
-            before, heard = learner.belief, self._hearing.hear(self._own, policy.take_frames(round_, now_s), usage)
+            before, heard = learner.belief, self._hearing.hear(self._own, policy.take_frames(round_, now_s), links)
             learner.update(evidence, ledger.incoming(heard, round_) if ledger else heard)
             if ledger and ledger.owed is not None:
                 ledger.pay(round_)
@@ -71,19 +71,19 @@ class Rounds:
             self.round, self._own, self._evidence = round_ + 1, b"", None
         return True
 
-    def _follow_links(self) -> Usage:
-        usage = self._neighbours.use(self.round)
-        self._policy.follow(usage, self.round)
-        self._learner.rule.degree = columns([len(usage.told)])
-        return usage
+    def _follow_links(self) -> RoundLinks:
+        links = self._neighbours.links_for(self.round)
+        self._policy.follow(links, self.round)
+        self._learner.rule.degree = columns([len(links.listeners)])
+        return links
 
-    def _send_with_care(self, told: Array, usage: Usage, now_s: float) -> None:
-        """Send the first message, one that is not the truth, one that differs by neighbour, or one that is watched."""
+    def _send_slow_path(self, told: Array, links: RoundLinks, now_s: float) -> None:
+        """For the first message, a lie, one that differs by neighbour, or one whose last change ends a free run."""
         learner, ledger = self._learner, self.ledger
         is_watched = self._policy.relays and learner.rule.settles
         if is_watched and told.tobytes() != self._last_told:
             self._changed_round, self._last_told = self.round, told.tobytes()
-        sent = ledger.outgoing(told, usage) if ledger else told
+        sent = ledger.outgoing(told, links) if ledger else told
         if (size := 8 * sent.shape[1]) > MAX_PAYLOAD_BYTES:
             raise ValueError(f"the rule's message takes {size:,} bytes, and the limit is {MAX_PAYLOAD_BYTES:,}")
         if size != self._neighbours.payload_bytes:
@@ -91,12 +91,13 @@ class Rounds:
         if sent is told and not learner.rule.per_neighbour:
             self._own = learner.message.tobytes()
             self._shared_bytes = -1 if is_watched or (ledger and ledger.reads_outgoing) else size
-            self._sender.send_frame(usage.told, self.round, usage.degree, told.tobytes(), now_s)
+            self._sender.send_frame(links.listeners, self.round, links.degree, told.tobytes(), now_s)
             return
-        self._own, listeners = bytes(size), set(usage.told)
+        # No one message is the agent's own here, so zeros take that place.
+        self._own, listeners = bytes(size), set(links.listeners)
         for neighbour, row in zip((n for n in self._neighbours.all if n.outward), sent, strict=True):
             if neighbour.name in listeners:
-                self._sender.send_frame((neighbour.name,), self.round, usage.degree, row.tobytes(), now_s)
+                self._sender.send_frame((neighbour.name,), self.round, links.degree, row.tobytes(), now_s)
 
     def _settle(self, neighbour: Neighbour, statement: bytes) -> int | None:
         assert self.ledger

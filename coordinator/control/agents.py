@@ -17,7 +17,7 @@ class State(StrEnum):
     PAUSED = auto()
     LEAVING = auto()  # Its outage is due, and the signal has yet to take effect.
     DOWN = auto()  # killed, and due to be restarted
-    CRASHED = auto()  # gone for good, as planned
+    CRASHED = auto()  # killed or paused for good, as planned
     LOST = auto()  # dead or unreachable, and nobody planned it
 
 

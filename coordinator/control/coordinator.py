@@ -1,7 +1,7 @@
 """The coordinator's core: notices and the time go in; commands, events and one deadline come out.
 
 It launches the agents, hands out observations, brings about planned outages and gathers reports. No command that it
-gives depends on a belief, and no agent waits for it to start a round. If the run cannot go on, it raises `RunError`.
+gives depends on a belief, and it paces no round. If the run cannot go on, it raises `RunError`.
 """
 
 from collections.abc import Callable
@@ -12,8 +12,8 @@ from typing import assert_never
 from beliefwire.coordinator.control.agents import GONE, AgentRecord, AgentTable, State, Trigger
 from beliefwire.coordinator.control.launcher import Launcher, Setup
 from beliefwire.coordinator.control.outages import Outages
-from beliefwire.coordinator.control.settling import is_settling
 from beliefwire.coordinator.control.snapshots import Rows, Snapshots
+from beliefwire.coordinator.control.spreading import is_still_spreading
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.protocol import events
 from beliefwire.protocol import messages as m
@@ -234,5 +234,5 @@ class Coordinator:
         return (
             self.plan.free
             and self.plan.rule.settles
-            and is_settling(self.plan, self.agents, self._changed_s, self._silence_s)
+            and is_still_spreading(self.plan, self.agents, self._changed_s, self._silence_s)
         )

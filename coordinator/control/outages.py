@@ -16,7 +16,7 @@ from beliefwire.protocol import messages as m
 from beliefwire.protocol.events import OutageBegan, OutageEnded
 from beliefwire.protocol.faults import FOREVER, Join, Outage
 
-HOLD_S = 0.2
+HOLD_S = 0.2  # the longest wait for an answer to `Hold`
 
 
 class Outages:
@@ -24,7 +24,7 @@ class Outages:
         self._plan, self._agents, self._launcher = plan, agents, launcher
         self._involved: dict[AgentRecord, None] = {}  # It keeps its order, so that a simulated run repeats.
         self._waiting: dict[AgentRecord, None] = {}  # for their neighbours to reach the outage's round
-        self._signal_s: dict[AgentRecord, float] = {}  # when those get their signal that do not answer `Hold`
+        self._signal_s: dict[AgentRecord, float] = {}  # when each is signalled, if it has not answered `Hold`
         self.deadline_s, self._deadline_round = inf, FOREVER
         for outage in sorted(plan.outages, key=lambda outage: outage.window[:2]):
             self.add(outage)
@@ -148,6 +148,8 @@ class Outages:
         outage = agent.outage
         assert outage
         round_ = outage.window.at_round or agent.rounds + 1
+        # A duration in rounds counts from now, since the agent's answer to `Hold` has brought the round up to date.
+        agent.back = agent.back._replace(round=outage.window.end(self._agents.now).round)
         self._agents.log(
             OutageBegan(outage.kind, outage.number, agent.pid, not outage.window.ends, round=round_), agent
         )

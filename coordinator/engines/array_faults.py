@@ -16,7 +16,7 @@ from beliefwire.protocol.faults import AgentFault, Join, LinkFault, Misconduct, 
 def is_in_rounds(plan: Plan) -> bool:
     """Whether every fault comes down to rounds without certain links, or to what some agents say or observe."""
     parts = [part for fault in plan.faults for part in fault.parts.values()]
-    only_cuts = all(part.planned == part.links.keys() for part in parts if isinstance(part, LinkFault))
+    only_cuts = all(part.known_cuts == part.links.keys() for part in parts if isinstance(part, LinkFault))
     return only_cuts and all(fault.window.is_in_rounds for fault in (*parts, *plan.outages))
 
 

@@ -30,7 +30,7 @@ def _spans(network: Network, faults: Sequence[PlannedFault]) -> Iterator[tuple[i
                     span = (0, first) if isinstance(outage, Join) else (first, end)
                     yield from ((arc, *span) for arc in arcs if arc is not None)
         for agent, part in fault.parts.items():
-            for name in part.planned if isinstance(part, LinkFault) else ():
+            for name in part.known_cuts if isinstance(part, LinkFault) else ():
                 if (arc := network.neighbours[agent][network.index_of(name, "")][1]) is not None:
                     yield arc, part.window.at_round, part.window.end(Moment(0.0, 0)).round
 

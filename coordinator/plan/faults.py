@@ -58,7 +58,7 @@ class FaultResolver:
                 links = self._links(key, fault, agents, ("rate", "burst"), high=1)
                 parts = {
                     agent: faults.Loss(
-                        own, self._planned(window, [name for name in own if own[name][0] == 1]), **common
+                        own, self._known_cuts(window, [name for name in own if own[name][0] == 1]), **common
                     )
                     for agent, own in links.items()
                 }
@@ -73,7 +73,7 @@ class FaultResolver:
                 parts = {agent: faults.Bandwidth(own, **common) for agent, own in links.items()}
             case schema.Partition():
                 across = self._links_across(agents).items()
-                parts = {agent: faults.Partition(own, self._planned(window, own), **common) for agent, own in across}
+                parts = {agent: faults.Partition(own, self._known_cuts(window, own), **common) for agent, own in across}
             case schema.Stubborn() | schema.Lying():
                 kind = faults.Lying if isinstance(fault, schema.Lying) else faults.Stubborn
                 claims = zip(agents.tolist(), self._false_beliefs(key, fault, agents), strict=True)
@@ -99,7 +99,7 @@ class FaultResolver:
         biases = [bias for bias in biases if bias.first_round <= self.rounds]
         return PlannedFault(fault.kind, parts, outages, biases, is_idle, is_random)
 
-    def _planned(self, window: Window, cut: Any) -> frozenset[str]:
+    def _known_cuts(self, window: Window, cut: Any) -> frozenset[str]:
         return frozenset(cut if window.is_in_rounds and not self.free else ())
 
     def _links(

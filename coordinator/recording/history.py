@@ -68,7 +68,7 @@ class History:
             for (agent, _), (part, first, end) in self._spans.items()
             if isinstance(part, LinkFault) and not (only_lasting and part.window.ends)
             for name in filter(part.cuts, part.links)
-            for arc in self._network.neighbours[agent][self._index(name)][self._is_free or name in part.planned :]
+            for arc in self._network.neighbours[agent][self._index(name)][self._is_free or name in part.known_cuts :]
             if arc is not None
         ]
 

@@ -286,3 +286,10 @@ def test_observations_wider_than_an_inbox_takes_at_once_do_not_hang(run, engine)
     scenario = sensors(2, 260, "path", model={"family": "multinomial"}, observations={"truth": [1 / 8400] * 8400})
     result = run(scenario, engine, record={"every": 260})
     assert_allclose((final_beliefs(result) - 1).sum(axis=1), 260)
+
+
+@pytest.mark.parametrize("kind", ["crash", "pause"])
+def test_an_outage_that_begins_at_a_time_lasts_its_rounds_from_then(run, kind):
+    outage = {"kind": kind, "agents": ["0"], "at": "390ms", "duration": 30}
+    (fault,) = run(sensors(4, 200, timing={"tick": "10ms", "patience": "100ms"}, faults=[outage])).summary["faults"]
+    assert fault["ended_round"] - fault["began_round"] >= 30

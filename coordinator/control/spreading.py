@@ -5,7 +5,7 @@ from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.protocol.faults import LinkFault
 
 
-def is_settling(plan: Plan, agents: AgentTable, changed_s: float, patience_s: float) -> bool:
+def is_still_spreading(plan: Plan, agents: AgentTable, changed_s: float, silence_s: float) -> bool:
     """Whether some listener has yet to take in its speaker's last change, and there is still hope that it will.
 
     A message changes only when its agent hears something new. So once every agent's report shows that it has taken in
@@ -21,7 +21,7 @@ def is_settling(plan: Plan, agents: AgentTable, changed_s: float, patience_s: fl
                 faults = _open_faults(plan, speaker, listener.name)
                 if any(fault.cuts(listener.name) and not fault.window.ends for fault in faults):
                     continue
-                waits_s = patience_s + 2 * sum(fault.holds_up_s(listener.name, plan.message_bytes) for fault in faults)
+                waits_s = silence_s + 2 * sum(fault.holds_up_s(listener.name, plan.message_bytes) for fault in faults)
                 if any(fault.window.ends for fault in faults) or agents.now_s < changed_s + waits_s:
                     return True
     # A tree that ran through a dead agent is grown anew only after its neighbours have given up on that agent.
