@@ -48,6 +48,7 @@ class Learner:
     def forget(self, rows: Indices | None = None) -> None:
         """Start from the prior. For only some rows, the rule's arrays with a row for each agent are reset there."""
         fresh = self._make_rule()
+        self._stubborn = {row: state for row, state in self._stubborn.items() if rows is not None and row not in rows}
         fresh.start(self._prior.copy())
         if rows is None:
             self.belief, self.rule = self._prior.copy(), fresh

@@ -143,7 +143,8 @@ class FreeFlows(Flows):
 
     Beliefs change only by flows, which each frame carries. The end with the lower name owns the link: it offers the
     flow that the other end last confirmed, plus one step toward that end's belief. The other end adopts the offer, and
-    the owner does so once it hears of that. Hearing a frame twice, or never, then changes nothing.
+    the owner does so once it hears of that. Hearing a frame twice, or never, then changes nothing. A link has one offer
+    open at a time, since two series of offers could settle on flows that differ by a current round a cycle.
     """
 
     reads_outgoing = True
@@ -166,7 +167,8 @@ class FreeFlows(Flows):
             own[0, belief == -np.inf] = -np.inf
             if neighbour.link is UP and epoch == neighbour.epoch:
                 self._adopt(row, message[width:-2], version)
-                owned += [(row, weight, belief)] * (self._name < neighbour.name)
+                if self._name < neighbour.name and version == said[row, -1]:
+                    owned.append((row, weight, belief))
         settled = own[0] + (0.0 if self.owed is None else self.owed) if self._told is None else self._told[0]
         for row, weight, belief in owned:
             with np.errstate(invalid="ignore"):

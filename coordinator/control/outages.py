@@ -78,7 +78,9 @@ class Outages:
     def log_end(self, agent: AgentRecord) -> None:
         outage, agent.outage = agent.outage, None
         name, fault = (outage.ends_as, outage.number) if outage else ("restart", None)
-        self._agents.log(OutageEnded(name, agent.pid, fault, round=agent.first_round * isinstance(outage, Join)), agent)
+        is_planned = outage and outage.window.is_in_rounds and outage.window.ends and not self._plan.free
+        round_ = agent.first_round if isinstance(outage, Join) else agent.back.round if is_planned else 0
+        self._agents.log(OutageEnded(name, agent.pid, fault, round=round_), agent)
 
     def _has_come(self, round_: int) -> bool:
         """A round that nobody is left to reach has come as near as it ever will."""

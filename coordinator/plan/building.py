@@ -13,7 +13,7 @@ from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.inputs.tables.parameters import ParameterTable
 from beliefwire.coordinator.inputs.values import as_text, chosen, per_agent, spread
 from beliefwire.coordinator.plan.cuts import planned_cuts
-from beliefwire.coordinator.plan.faults import FaultResolver
+from beliefwire.coordinator.plan.faults import FaultResolver, check_joins
 from beliefwire.coordinator.plan.hypotheses import hypothesis_names, read_parameter_table, symbols_of, with_columns_for
 from beliefwire.coordinator.plan.models import (
     Points,
@@ -80,6 +80,7 @@ def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, 
     ]
     resolver = FaultResolver(network, belief, points, seed, rounds, ticks_s, free)
     faults = tuple(resolver.resolve(number, fault) for number, fault in enumerate(scenario.faults))
+    check_joins(faults, network)
     biases = [bias for fault in faults for bias in fault.biases]
     demand = Demand(network.names, network.left_out, rounds, model, belief.likelihood, truth, seed, biases)
     source = supplier.source(demand, notes)

@@ -219,6 +219,17 @@ class FaultResolver:
         return first, min(self.rounds + 1, self.rounds + 1 if length is None else first + length)
 
 
+def check_joins(planned: Sequence[PlannedFault], network: Network) -> None:
+    joined: set[int] = set()
+    for join in (outage for fault in planned for outage in fault.outages if isinstance(outage, faults.Join)):
+        if join.agent in joined:
+            name = network.names[join.agent]
+            raise InputError(
+                f"faults.{join.number}: agent {name!r} joins twice. Give its time away as a crash instead."
+            )
+        joined.add(join.agent)
+
+
 def _window(fault: schema.Fault) -> Window:
     at_s = seconds(fault.at) if isinstance(fault.at, str) else 0.0
     window = Window(0, at_s) if at_s else Window(max(1, fault.at) if isinstance(fault.at, int) else 1)

@@ -35,7 +35,7 @@ class History:
                 self._spans[agent, event.fault] = (*self._spans[agent, event.fault][:2], event.round)
             case events.OutageBegan(for_good=True) | events.Lost():
                 self.end_rounds[agent] = event.round
-            case events.OutageEnded() if self.first_rounds[agent] == FOREVER:
+            case events.OutageEnded(event=Join.ends_as):
                 self.first_rounds[agent] = event.round
             case events.OutageEnded() | events.Found() if self.end_rounds[agent] < FOREVER:
                 self.end_rounds[agent], self.returns = FOREVER, self.returns + 1
@@ -88,6 +88,8 @@ class History:
         sizes = np.bincount(pieces, living)
         largest = {network.components[agent]: pieces[agent] for agent in np.argsort(sizes[pieces], kind="stable")}
         apart = living & ~np.isin(pieces, list(largest.values()))
+        hears, could_hear = (np.bincount(network.listeners[arcs], minlength=network.size) for arcs in (working, alive))
+        apart |= (could_hear > 0) & (hears == 0) & network.directed
         ends = np.array([network.speakers, network.listeners])[:, alive & ~working]
         return {
             "give_ups": self._given_up_on.total(),

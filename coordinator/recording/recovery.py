@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.agent.arrays import Mask
+from beliefwire.agent.arrays import Indices, Mask
 from beliefwire.coordinator.plan.faults import PlannedFault
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.metrics import Columns
 from beliefwire.protocol.events import Began, Ended, Event, OutageBegan, OutageEnded
-from beliefwire.protocol.faults import Join
+from beliefwire.protocol.faults import FOREVER, Join, Misconduct
 
 ROUNDS_BEFORE = 10
 
@@ -23,10 +23,12 @@ def account_for_faults(plan: Plan, events: list[Event], metrics: Columns) -> lis
     beginnings = [event.round for event in events if isinstance(event, Began | OutageBegan)]
     is_last = np.zeros(len(metrics.get("round", ())), dtype=bool)  # before some fault begins, or of the run
     is_last[np.searchsorted(metrics["round"], [*beginnings, plan.rounds + 1]) - 1 if metrics else []] = True
-    accounts = []
+    accounts, end_rounds = [], np.full(plan.network.size if plan.faults else 0, FOREVER)
+    for event in (event for event in events if isinstance(event, OutageBegan) and event.for_good):
+        end_rounds[plan.network.index_of(event.agent, "")] = event.round
     for number, fault in enumerate(plan.faults):
         own = by_fault[number]
-        account: dict[str, Any] = {"kind": fault.kind, "happened": _has_happened(fault, own)}
+        account: dict[str, Any] = {"kind": fault.kind, "happened": _has_happened(fault, own, end_rounds)}
         account |= {"idle": True} if fault.is_idle else {}
         if own:
             account |= {"began_s": own[0].time_s, "began_round": min(own[0].round, plan.rounds)}
@@ -37,15 +39,20 @@ def account_for_faults(plan: Plan, events: list[Event], metrics: Columns) -> lis
             account |= {"ended_s": episodes[-1][1].time_s, "ended_round": min(episodes[-1][1].round, plan.rounds)}
             if found := [times for episode in episodes if (times := _recovery(*episode, metrics, is_last))]:
                 account["recovery_s"], account["recovery_rounds"] = np.max(found, axis=0).tolist()
+            elif not fault.is_random:
+                account |= {"recovery_s": np.nan, "recovery_rounds": np.nan, "has_no_bar": True}
         accounts.append(account)
     return accounts
 
 
-def _has_happened(fault: PlannedFault, events: list[Event]) -> bool:
-    """An outage has to reach every agent that it names."""
-    begun = {event.agent for event in events if isinstance(event, OutageBegan)}
+def _has_happened(fault: PlannedFault, events: list[Event], end_rounds: Indices) -> bool:
+    """A fault of agents has to reach every agent that it names, and one of links only some link."""
+    if fault.biases:
+        return all((bias.first_round < end_rounds[bias.agents]).all() for bias in fault.biases)
+    begun = {event.agent for event in events if isinstance(event, Began | OutageBegan)}
     named = {outage.agent for outage in fault.outages if not isinstance(outage, Join)}
-    return bool(events or fault.biases) and (fault.is_random or len(begun) >= len(named))
+    named |= {agent for agent, part in fault.parts.items() if isinstance(part, Misconduct)}
+    return bool(events) and (fault.is_random or len(begun) >= len(named))
 
 
 def _episodes(events: list[Event], together: bool) -> list[tuple[Event, Event]]:
@@ -68,7 +75,8 @@ def _recovery(began: Event, ended: Event, metrics: Columns, is_last: Mask) -> tu
     if not metrics:
         return None
     rounds, times_s, disagreement = metrics["round"], metrics["time_s"], metrics["disagreement"]
-    before = disagreement[1 : np.searchsorted(rounds, began.round)][-ROUNDS_BEFORE:]
+    earliest, end = rounds.searchsorted([began.round - ROUNDS_BEFORE, began.round])
+    before = disagreement[max(1, min(earliest, end - 1)) : end]
     if np.isnan(before).all():
         return None
     first = min(max(int(rounds.searchsorted(ended.round)), int((times_s >= ended.time_s).argmax())), len(rounds) - 1)

@@ -25,7 +25,8 @@ def _agents(summary: Summary) -> Iterator[str]:
         yield f"Left out of these figures as {kind}: {agents_named(names)}."
     if restarts := sum(agent["restarts"] for agent in agents.values()):
         lost = summary["observations_lost"]
-        yield f"{count(restarts, 'restart')} lost {count(lost, 'observation') if lost else 'no observation'}."
+        outcome = f"made agents forget {count(lost, 'observation')} of their own" if lost else "lost no observation"
+        yield f"{count(restarts, 'restart')} {outcome}."
     if summary["status"] == "degraded" and "lost" not in summary["states"]:
         yield "Some agents died unplanned, and came back."
 
@@ -88,8 +89,10 @@ def _faults(summary: Summary) -> Iterator[str]:
             yield f"{name} {'reached only some of its agents' if 'began_s' in fault else 'never took effect'} in time."
         elif fault.get("open_at_end"):
             yield f"{name} had not ended when the run did."
+        elif fault.get("has_no_bar"):
+            yield f"{name} began before any round was recorded, so there is nothing to measure its recovery against."
         elif fault.get("recovery_s", 0) is None:
             yield f"The network had not recovered from fault {index} ({fault['kind']}) by the end."
     if (recovery_s := summary.get("metrics", {}).get("recovery")) is not None:
         rounds = count(summary["metrics"]["recovery_rounds"], "round")
-        yield f"Recovery took at most {duration(recovery_s)}, or {rounds}, after a fault ended."
+        yield f"Recovery took at most {duration(recovery_s)}, or {rounds}, from a fault's end until the agents agreed."

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 import oracle
 import pytest
-from helpers import events, of_agents, sensors
+from helpers import events, final_beliefs, of_agents, sensors
 from numpy.testing import assert_allclose, assert_array_equal
 
 N, ROUNDS = 5, 120
@@ -205,3 +205,32 @@ def test_a_liar_misleads_whatever_its_own_sensor_unless_the_rule_tolerates_it(ru
 def test_a_stubborn_agent_makes_exact_count_nothing_twice(run):
     result = run(ledger({"kind": "stubborn", "agents": ["0"], "at": 60}, rule="exact"))
     assert held(result).max() == ROUNDS and held(result)[:, 0].max() == 59
+
+
+@pytest.mark.parametrize("kind", ["partition", "crash"])
+def test_settling_the_links_leaves_agents_that_had_agreed_in_agreement(run, write, kind):
+    data = {"file": write("d.csv", "0,1,2,3\n" + "0,3,6,9\n" * 30), "layout": "columns"}
+    scenario = sensors(4, 600, model={"family": "gaussian-mean"}, observations=data, timing={"mode": "free"})
+    result = run(scenario, faults=[{"kind": kind, "agents": ["2"], "at": 8, "duration": 15}])
+    assert_allclose(of_agents(result, "estimate"), 4.5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        [{"kind": "crash", "agents": [name], "at": at, "duration": at + 1} for name, at in (("0", 4), ("1", 7))],
+        [
+            {"kind": "stubborn", "agents": ["1"], "at": 8},
+            {"kind": "crash", "agents": ["1"], "at": 14, "duration": 4, "restart": "empty"},
+        ],
+        [{"kind": "join", "agents": ["0"], "at": 15}, {"kind": "partition", "agents": ["1"], "at": 5, "duration": 15}],
+    ],
+    ids=["overlapping crashes", "a stubborn agent restarts", "a join"],
+)
+def test_engines_agree_on_what_faults_in_rounds_did(run, faults):
+    results = [
+        run(sensors(3, 25, "complete", rule={"name": "push-sum"}, faults=faults), e) for e in ("array", "simulated")
+    ]
+    assert_allclose(*(final_beliefs(result) for result in results))
+    assert_allclose(*(result.metrics[["target", "centralised"]] for result in results))
+    assert_array_equal(*([fault.get("ended_round", 0) for fault in result.summary["faults"]] for result in results))

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers import of_agents, sensors
 
+import beliefwire
 from beliefwire.coordinator.recording.phrases import number, percent
 
 GAUSSIAN = {"family": "gaussian-mean"}
@@ -154,3 +155,38 @@ def test_only_all_is_100_percent_and_only_none_is_0():
 def test_a_number_keeps_the_digits_that_matter():
     assert number(1e9 + 0.1) == "1,000,000,000.1" and number([5e4, 4e-10], 3.0) == "[50,000, 4e-10]"
     assert number(np.pi, 0.002) == "3.1416" and number(2e-18, 0.01) == "0"
+
+
+def test_recovery_is_no_shorter_for_recording_fewer_rounds(run):
+    partition = {"kind": "partition", "agents": list("01234"), "at": 200, "duration": 100}
+    scenario = sensors(10, 400, observations={"truth": {"values": [0] * 5 + [4] * 5}}, faults=[partition])
+    fine, coarse = (
+        run(scenario, "array", record__every=every).summary["metrics"]["recovery_rounds"] for every in (1, 20)
+    )
+    assert 10 < fine <= coarse <= fine + 20
+
+
+def test_a_fault_that_begins_with_the_run_makes_the_recovery_unknown(run):
+    faults = [
+        {"kind": "partition", "agents": ["0"], "duration": 35},
+        {"kind": "loss", "rate": 0.1, "at": 9, "duration": 2},
+    ]
+    result = run(sensors(faults=faults, expect={"recovery": {"max": "1h"}}))
+    assert result.exit_status == 1 and "nothing to measure its recovery against" in result.verdict
+
+
+@pytest.mark.parametrize("fault", [{"kind": "biased", "offset": 5}, {"kind": "lying", "value": 1}])
+def test_a_fault_of_an_agent_that_was_dead_by_then_is_missed(run, fault):
+    faults = [{"kind": "crash", "agents": ["0"], "at": 5}, fault | {"agents": ["0", "1"], "at": 30}]
+    assert doubts(run(sensors(faults=faults, expect=LOOSE))) == ["fault_missed"]
+
+
+def test_an_agent_that_no_longer_hears_anyone_is_cut_off(run):
+    cut = {"kind": "loss", "rate": 1, "links": [["2", "0"]], "at": 5}
+    result = run(sensors(graph={"kind": "cycle", "n": 3, "directed": True}, faults=[cut]))
+    assert result.summary["links"]["cut_off_at_end"] == ["0"]
+
+
+def test_a_second_join_is_refused(run):
+    with pytest.raises(beliefwire.InputError, match="agent '0' joins twice"):
+        run(sensors(faults=[{"kind": "join", "agents": ["0"], "at": at} for at in (5, 30)]))
