@@ -29,6 +29,12 @@ def import_file(code: Code, name: str) -> ModuleType:
     return importlib.import_module(f"{package}.{_module_name(name)}")
 
 
+def unload() -> None:
+    """Users' modules run anew when they are next imported, so that no global keeps what an earlier run left in it."""
+    for name in [name for name in sys.modules if name.partition(".")[0] in _importers]:
+        del sys.modules[name]
+
+
 def _module_name(name: str) -> str:
     parts = PurePath(name).with_suffix("").parts
     return ".".join(part.replace(".", "_") for part in parts).removesuffix(".__init__")

@@ -119,9 +119,13 @@ def load(code: Code, name: str = "") -> ModuleType:
         raise InputError(f"{code[name].path} cannot be imported: {explain(error)}") from error
 
 
+def is_users(filename: str) -> bool:
+    return filename in _user_files
+
+
 def explain(error: BaseException) -> str:
     """The error and, if it passed through a user's file, the last line of theirs."""
-    theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in _user_files]
+    theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
     where = f" ({theirs[-1].filename}, line {theirs[-1].lineno}: {theirs[-1].line})" if theirs else ""
     return f"{type(error).__name__}: {error}{where}"
 

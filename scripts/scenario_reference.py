@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from beliefwire.agent.beliefs import FAMILIES
-from beliefwire.coordinator.scenario import faults, fields, graph, observations, parameters, schema
+from beliefwire.coordinator.scenario import faults, fields, graph, hunt, observations, parameters, schema
 
 PAGE = Path(__file__).parents[1] / "docs" / "scenario.md"
 MARK = "<!-- Generated from here on, by scripts/scenario_reference.py -->\n"
@@ -42,6 +42,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "## `[record]`": schema.Record,
     "## `[theory]`": schema.Theory,
     "## `[expect]`": schema.Expect,
+    "## `[hunt]`": hunt.Hunt,
 }
 WORDS = {int: "integer", float: "number", str: "text", bool: "true or false", dict: "table", list: "list"}
 

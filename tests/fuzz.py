@@ -1,8 +1,8 @@
 """Random networks under random faults. `python tests/fuzz.py FIRST END [ENGINE]` runs a range of seeds.
 
 Agent i observes only category i of a multinomial, so a belief's i-th coordinate is how much of i's evidence it holds.
-With an engine named, it uses only the public API, and so runs on any release. Without one it drives the simulation
-directly, which is several times faster.
+The faults are drawn, searched and shrunk by the code of `beliefwire hunt`. With an engine named, a run goes through the
+public API. Without one it drives the simulation directly, which is several times faster.
 """
 
 import sys
@@ -15,13 +15,24 @@ import numpy as np
 import oracle
 
 import beliefwire
+from beliefwire.coordinator.control.coordinator import Stage
+from beliefwire.coordinator.control.launcher import Setup
+from beliefwire.coordinator.engines.simulated import Simulation
+from beliefwire.coordinator.plan.building import amend_plan, make_plan
+from beliefwire.coordinator.recording.evidence import account_for_evidence, real_influence
+from beliefwire.coordinator.recording.outcome import outcome_of
+from beliefwire.coordinator.recording.target import Target
+from beliefwire.coordinator.scenario.hunt import Hunt
+from beliefwire.experiments.hunting.schedules import Schedules
 
 RULES = ["geometric"] * 5 + ["push-sum"] * 3 + ["exact"] * 3 + ["tree", "adaptive", "linear", "minimum", "alone"]
 FINITE = ("linear", "minimum")
+RESTARTS = ["checkpoint", "empty"]
 TOLERANCE = 1e-9
 
 
 def draw(seed):
+    """A network and a rule, and the bounds of the faults to try on them."""
     rng = np.random.default_rng(seed)
 
     def pick(*options):
@@ -38,51 +49,12 @@ def draw(seed):
     scheme = "uniform" if directed else pick("lazy-metropolis", "metropolis", "uniform")
     patience_s = pick(0.1, 0.1, 0.3, 5.0)
     timing = {"mode": "free" if free else "lockstep"} | ({} if patience_s == 5 else {"patience": f"{patience_s}s"})
-    round_s = 0.001
     if free or rng.random() < 0.5:
         round_s = patience_s / pick(4, 8)
         timing["tick"] = {"uniform": [f"{round_s * pick(1, 0.3)}s", f"{round_s}s"]}
-
-    def time(low_s, high_s):
-        return f"{rng.uniform(low_s, high_s):.5f}s"
-
-    def agents(most):
-        return [str(agent) for agent in rng.choice(n, rng.integers(1, most + 1), replace=False)]
-
-    faults, in_rounds = [], rng.random() < 0.35
-    for _ in range(rng.integers(1, 5)):
-        link = [str(end) for end in pick(*graph.edges)]
-        fault = pick(
-            {"kind": "loss", "rate": rng.uniform(0, 0.6), "burst": pick(1, 4)},
-            {"kind": "delay", "mean": time(0, 3 * round_s), "jitter": time(0, 3 * round_s)},
-            pick(
-                {"kind": "duplicate", "rate": 0.5},
-                {"kind": "bandwidth", "bytes_per_s": rng.uniform(100, 1000) / round_s},
-            ),
-            {"kind": "loss", "rate": 1, "links": [link if directed else link[:: pick(1, -1)]]},
-            {"kind": "partition", "agents": agents(n - 1)},
-            {"kind": "partition", "agents": agents(n - 1)},
-            {"kind": "pause", "agents": agents(1)},
-            {"kind": "crash", "agents": agents(2), "restart": pick("checkpoint", "checkpoint", "empty")},
-            {"kind": "crash", "agents": agents(1)},
-        )
-        at, length = int(rng.integers(1, rounds)), int(rng.integers(1, 10))
-        if not in_rounds:
-            at = pick(at, time(0.0001, 0.7 * rounds * round_s))
-            short, long = time(0.01 * patience_s, 0.7 * patience_s), time(patience_s, 2.5 * patience_s)
-            length = pick(short, long, long, length)
-        for_good = rng.random() < 0.12 and "restart" not in fault and fault["kind"] not in ("delay", "bandwidth")
-        faults.append({**fault, "at": at} | ({} if for_good else {"duration": length}))
-    if rng.random() < 0.12:
-        faults.append(
-            {
-                "kind": "join",
-                "agents": agents(1),
-                "at": pick(int(rng.integers(2, rounds)), *[time(0.0001, 9 * round_s)] * (not in_rounds)),
-            }
-        )
-    if rng.random() < 0.1 and not in_rounds:
-        faults.append({"kind": "churn", "rate": 0.04, "downtime": time(0.01 * patience_s, 1.6 * patience_s)})
+    in_rounds = rng.random() < 0.35
+    kinds = Hunt().kinds + ["join"] * (rng.random() < 0.5) + ["churn"] * (rng.random() < 0.5 and not in_rounds)
+    bounds = Hunt(kinds=kinds, faults=6, for_good=True, clock=not in_rounds, restart=RESTARTS[: pick(1, 2)])
     hypotheses = rng.dirichlet(np.full(n, 5.0), 3) if rule in FINITE else None
     scenario = {
         "seed": seed,
@@ -92,7 +64,6 @@ def draw(seed):
         "observations": {"truth": {"values": np.eye(n).tolist()}},
         "rule": {"name": "exact", "method": "tree"} if rule == "tree" else {"name": rule},
         "timing": timing,
-        "faults": faults,
     }
     hears = nx.to_numpy_array(graph, weight=None).T > 0
     changing = scenario["graph"]["uptime"] < 1
@@ -103,7 +74,7 @@ def draw(seed):
 
 def run_through_api(case, engine):
     with tempfile.TemporaryDirectory() as folder:
-        result = beliefwire.run(case.scenario, engine=engine, out=folder)
+        result = beliefwire.run(case.scenario, engine=engine, out=folder, set={"faults": case.faults})
         beliefs, key = result.beliefs, "log_probabilities" if case.rule in FINITE else "alpha"
         history = np.full((case.rounds + 1, case.n, 3 if case.rule in FINITE else case.n), np.nan)
         history[beliefs["round"], beliefs["agent"].astype(int)] = np.stack(beliefs[key]) - (key == "alpha")
@@ -124,15 +95,7 @@ def run_through_api(case, engine):
 
 
 def run_directly(case):
-    from beliefwire.coordinator.control.coordinator import Stage
-    from beliefwire.coordinator.control.launcher import Setup
-    from beliefwire.coordinator.engines.simulated import Simulation
-    from beliefwire.coordinator.plan.building import make_plan
-    from beliefwire.coordinator.recording.evidence import account_for_evidence, real_influence
-    from beliefwire.coordinator.recording.outcome import outcome_of
-    from beliefwire.coordinator.recording.target import Target
-
-    plan = case.plan = make_plan(beliefwire.scenario(case.scenario))
+    plan = case.plan = amend_plan(case.without_faults, {"faults": case.faults})
     case.simulation = simulation = Simulation(plan, Setup(shared_cores=case.seed % 2))
     simulation.launch()
     while simulation.coordinator.stage is not Stage.OVER:
@@ -154,8 +117,26 @@ def run_directly(case):
 
 
 def check(seed, engine=None):
-    """Returns the names of the checks that applied."""
-    case = draw(seed)
+    """Returns the names of the checks that applied. A failure is shrunk, and raised with its faults in a note."""
+    case, applied, errors = draw(seed), set(), {}
+    plan = make_plan(beliefwire.scenario(case.scenario))
+
+    def fails(faults):
+        if repr(faults) not in errors:  # Real processes may not fail twice alike, which Hypothesis would object to.
+            try:
+                applied.update(check_run(SimpleNamespace(**vars(case), faults=faults, without_faults=plan), engine))
+                return False
+            except Exception as error:
+                error.add_note(f"seed {seed}, faults {faults}")
+                errors[repr(faults)] = error
+        return True
+
+    if smallest := Schedules(plan, case.bounds).search(fails, seed, tries=1):
+        raise errors[repr(smallest)]
+    return applied
+
+
+def check_run(case, engine):
     run = run_through_api(case, engine) if engine else run_directly(case)
     assert run.status == "finished"
     living, lost = run.agents["state"] == "finished", run.agents["observations_lost"]
@@ -266,6 +247,6 @@ if __name__ == "__main__":
             counts.update(check(seed, *sys.argv[3:]))
         except Exception as error:
             counts["failed"] += 1
-            print(seed, repr(error)[:200], flush=True)
+            print(seed, repr(error)[:200], *getattr(error, "__notes__", ()), flush=True)
     print(dict(sorted(counts.items())))
     sys.exit(bool(counts["failed"]))

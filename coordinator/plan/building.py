@@ -81,7 +81,10 @@ def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, 
     resolver = FaultResolver(network, belief, points, seed, rounds, ticks_s, free)
     faults = tuple(resolver.resolve(number, fault) for number, fault in enumerate(scenario.faults))
     biases = [bias for fault in faults for bias in fault.biases]
-    demand = Demand(network.names, network.left_out, rounds, model, belief.likelihood, truth, seed, biases)
+    quiet = earlier.quiet_rounds if earlier else 0
+    demand = Demand(
+        network.names, network.left_out, rounds - quiet, model, belief.likelihood, truth, seed, biases, quiet
+    )
     source = supplier.source(demand, notes)
     for number, fault in enumerate(faults):
         if any(source is None or (bias.truth is not None and not source.is_drawn) for bias in fault.biases):
@@ -91,6 +94,7 @@ def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, 
         seed=seed,
         replicates=range(scenario.replicate, scenario.replicate + scenario.replicates),
         rounds=rounds,
+        quiet_rounds=quiet,
         network=network,
         uptime=scenario.graph.uptime,
         communities=_communities(network, options.truth),

@@ -35,6 +35,7 @@ class Plan:
     seed: Seed
     replicates: range  # the numbers of all that the run has
     rounds: int
+    quiet_rounds: int  # The last so many of `rounds` have no observations. Only a hunt has any.
     network: Network
     uptime: float
     communities: Any  # each agent's label, or None

@@ -232,6 +232,7 @@ class Metrics:
         return Stretch(plan, rounds, x, estimate, sd, present, truth, best, alone, central, central_sd, overall)
 
     def _rounds_observed(self, since: int, rounds: Indices) -> Array:
+        rounds = np.minimum(rounds, self.plan.rounds - self.plan.quiet_rounds)
         first, end = np.maximum(self._history.first_rounds, since), self._history.end_rounds
         is_even = first.max() == since and end.min() > rounds[-1]
         return np.ones((1, 1)) if is_even else np.maximum(np.minimum(rounds[:, None] + 1, end) - first, 0.0)

@@ -71,19 +71,25 @@ def _keep_inputs(table: dict[str, Any], directory: Directory) -> dict[str, Any]:
         if not keep_copy(source, folder / name):
             record.not_copied[name] = [os.path.relpath(source, folder.resolve()), str(source)]
             record.sha256[name] = digest_of(source) if source.is_file() else ""
+    table = write_objects(table, folder, "inputs")
+    for path in sorted(filter(Path.is_file, folder.glob("inputs/**/*"))):
+        record.sha256[str(path.relative_to(folder))] = digest_of(path)
+    directory.write_text(stored_inputs.NAME, record.model_dump_json(indent=1))
+    return table
+
+
+def write_objects(table: dict[str, Any], folder: Path, within: str) -> dict[str, Any]:
+    """Saves each graph or DataFrame in memory. Returns the table with their names, as seen from `folder`."""
     for data_key, kind in DATA_KEYS.items():
         source = value_at(table, data_key)
         if source is not None and not isinstance(source, str):
             is_frame = hasattr(source, "columns")
-            name = f"inputs/{kind}/{kind}.{'parquet' if is_frame else 'graphml'}"
+            name = f"{within}/{kind}/{kind}.{'parquet' if is_frame else 'graphml'}"
             table = with_value_at(table, data_key, name)
             with replacing(folder / name) as temporary:
                 (_write_frame if is_frame else _write_graph)(source, temporary)
             if not is_frame:
                 table["graph"].setdefault("names", "id")
-    for path in sorted(filter(Path.is_file, folder.glob("inputs/**/*"))):
-        record.sha256[str(path.relative_to(folder))] = digest_of(path)
-    directory.write_text(stored_inputs.NAME, record.model_dump_json(indent=1))
     return table
 
 

@@ -11,7 +11,7 @@ from beliefwire.protocol.errors import some
 
 
 def verdict(summary: Summary) -> list[str]:
-    parts = (_ending, _conclusion, _grid, _robustness, troubles, _expectations)
+    parts = (_ending, _conclusion, _grid, _robustness, troubles, on_expectations)
     return [sentence for part in parts for sentence in part(summary)]
 
 
@@ -155,7 +155,7 @@ def _robustness(summary: Summary) -> Iterator[str]:
             yield f"{count(len(names), 'agent')} ({some(names, 10)}) {wordings[key]}."
 
 
-def _expectations(summary: Summary) -> Iterator[str]:
+def on_expectations(summary: Summary) -> Iterator[str]:
     expectations = summary.get("expectations", []) if summary["status"] in ("finished", "degraded") else []
     for expectation in expectations:
         found = f"{expectation['metric']} is {number(expectation['value'])}"

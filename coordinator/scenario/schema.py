@@ -19,6 +19,7 @@ from beliefwire.coordinator.scenario.fields import (
     about,
 )
 from beliefwire.coordinator.scenario.graph import AnyGraph
+from beliefwire.coordinator.scenario.hunt import Hunt
 from beliefwire.coordinator.scenario.observations import AnyObservations
 from beliefwire.coordinator.scenario.parameters import Parameters
 from beliefwire.protocol.times import seconds
@@ -127,6 +128,7 @@ class Scenario(Section):
     record: Record = Field(default_factory=Record)
     theory: Theory = Field(default_factory=Theory)
     expect: Expect = Field(default_factory=Expect)
+    hunt: Hunt | None = None
 
     @field_validator("format")
     @classmethod

@@ -49,6 +49,7 @@ class Demand(NamedTuple):
     truth: Truth | None = None
     seed: Seed = Seed(0, 0)
     biases: Sequence[Bias] = ()
+    quiet_rounds: int = 0  # These follow `rounds`, and have no observations.
 
 
 class Source(ABC):
@@ -65,6 +66,8 @@ class Source(ABC):
 
     def starting_at(self, round_: int) -> Block:
         """From this round to the end of its block."""
+        if round_ > self._demand.rounds:
+            return Block(np.full((self._block_rounds, len(self._demand.names), self._demand.likelihood.width), np.nan))
         index, offset = divmod(round_ - 1, self._block_rounds)
         if index not in self._cache:
             first = round_ - offset
@@ -87,7 +90,8 @@ class Source(ABC):
         """One agent's next observations. Its neighbours will ask for the same blocks, so these stay at hand."""
         rounds = max(1, min(max(BATCH_ROUNDS, self._block_rounds), BATCH_VALUES // self._demand.likelihood.width))
         self._cached_blocks = max(self._cached_blocks, 3 * rounds // self._block_rounds)
-        blocks = list(self.between(first_round, min(self._demand.rounds, first_round - 1 + rounds), BLOCK_ROUNDS))
+        last_round = min(self._demand.rounds + self._demand.quiet_rounds, first_round - 1 + rounds)
+        blocks = list(self.between(first_round, last_round, BLOCK_ROUNDS))
         slots = np.concatenate([np.ones(b.rounds, int) if b.starts is None else np.diff(b.starts) for b in blocks])
         values = b"".join(block.values[:, agent].tobytes() for block in blocks)
         return m.Observations(self._demand.names[agent], first_round, values, slots.tolist() * bool(slots.max() > 1))

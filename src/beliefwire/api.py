@@ -21,6 +21,8 @@ from beliefwire.result import Result
 if TYPE_CHECKING:
     import pandas as pd
 
+    from beliefwire.experiments.hunting.findings import Findings
+
 Source = str | Path | Mapping[str, Any] | Scenario
 
 
@@ -84,6 +86,28 @@ def sweep(
     from beliefwire.experiments.sweeps import Sweep, combinations
 
     return Sweep(combinations(source, values), engine, Path(out) if out else None).run(workers, scheduler)
+
+
+def hunt(
+    source: Source,
+    /,
+    budget: str = "60s",
+    out: str | Path | None = None,
+    set: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> "Findings":
+    """Search for faults under which a scenario misses its expectations, raises or hangs, and shrink what is found.
+
+    In a test: `assert findings.held, findings.verdict`. A find is written to `out`, if that is given. Raises InputError
+    if the scenario fails without faults or has nothing to check, and KeyboardInterrupt once the best find is stored.
+    """
+    from beliefwire.experiments.hunting.hunt import run_hunt
+
+    findings = run_hunt(load_scenario(source, set or {}), budget, Path(out) if out else None, overwrite, workers)
+    if findings.interrupted:
+        raise KeyboardInterrupt(findings.verdict)
+    return findings
 
 
 def prepare(checked: Scenario, engine: str, out: str | Path | None, remote: bool = False) -> Plan:

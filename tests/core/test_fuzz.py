@@ -7,10 +7,7 @@ import pytest
 def checked(seeds, engine=None):
     counts = Counter()
     for seed in seeds:
-        try:
-            counts.update(fuzz.check(seed, engine))
-        except AssertionError as error:
-            raise AssertionError(f"seed {seed}: {error}") from error
+        counts.update(fuzz.check(seed, engine))
     return counts
 
 

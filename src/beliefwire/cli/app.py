@@ -33,6 +33,7 @@ for command in (
     describing.inspect,
     describing.scenarios,
     experiments.sweep,
+    experiments.hunt,
     describing.report,
     describing.export,
     experiments.reproduce,

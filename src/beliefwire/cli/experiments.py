@@ -1,5 +1,7 @@
 """Commands that run many settings."""
 
+from itertools import count
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -54,6 +56,28 @@ def _listed(text: str) -> list[Any]:
             word += f",{pieces.pop(0)}"
         values.append(parse_value(word))
     return values
+
+
+def hunt(
+    scenario: ScenarioArgument,
+    budget: Annotated[str, Option(metavar="TIME", help="How long to search.")] = "60s",
+    out: Annotated[Path | None, Option(metavar="FILE", help="Where a find goes. Default: a new file here.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Let a find replace the file that --out names.")] = False,
+    settings: Settings = None,
+    workers: Workers = None,
+) -> None:
+    """Search for the fewest and mildest faults under which a scenario misses its expectations, raises or hangs."""
+    from beliefwire.cli.progress import progress_bar
+    from beliefwire.coordinator.scenario.loading import load_scenario
+    from beliefwire.experiments.hunting.hunt import run_hunt
+
+    checked = load_scenario(scenario, changes(settings))
+    names = (Path(f"{Path(scenario).stem}-found{f'-{number}' * (number > 1)}.toml") for number in count(1))
+    out = out or next(name for name in names if not name.exists())
+    with progress_bar("Hunting") as show:
+        findings = run_hunt(checked, budget, out, overwrite, workers, show)
+    print(findings.verdict)
+    raise Exit(findings.exit_status)
 
 
 def reproduce(

@@ -230,14 +230,14 @@ def _executor(workers: int | None, scheduler: str | None, tasks: dict[int, str])
     from loky import ProcessPoolExecutor, cpu_count
 
     count = workers or (1 if "processes" in tasks.values() else cpu_count())
-    pool = ProcessPoolExecutor(max(1, min(count, len(tasks))), initializer=_follow_parent, initargs=(os.getpid(),))
+    pool = ProcessPoolExecutor(max(1, min(count, len(tasks))), initializer=follow_parent, initargs=(os.getpid(),))
     try:
         yield pool
     finally:
         pool.shutdown(kill_workers=True)
 
 
-def _follow_parent(parent: int) -> None:
+def follow_parent(parent: int) -> None:
     """A worker leaves Ctrl-C to its parent, and exits if that is killed."""
 
     def watch() -> None:
