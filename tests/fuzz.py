@@ -54,7 +54,7 @@ def draw(seed):
         timing["tick"] = {"uniform": [f"{round_s * pick(1, 0.3)}s", f"{round_s}s"]}
     in_rounds = rng.random() < 0.35
     kinds = Hunt().kinds + ["join"] * (rng.random() < 0.5) + ["churn"] * (rng.random() < 0.5 and not in_rounds)
-    bounds = Hunt(kinds=kinds, faults=6, for_good=True, clock=not in_rounds, restart=RESTARTS[: pick(1, 2)])
+    bounds = Hunt(kinds=kinds, faults=pick(2, 4, 5), for_good=True, clock=not in_rounds, restart=RESTARTS[: pick(1, 2)])
     hypotheses = rng.dirichlet(np.full(n, 5.0), 3) if rule in FINITE else None
     scenario = {
         "seed": seed,

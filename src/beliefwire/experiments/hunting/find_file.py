@@ -52,5 +52,5 @@ def _seen_from(folder: Path, path: Path) -> str:
 def _as_toml(table: dict[str, Any]) -> str:
     """With a [[faults]] table for each fault, as users write them."""
     rest = {key: value for key, value in table.items() if key != "faults"}
-    faults = (tomli_w.dumps({"faults": fault}).replace("[faults]", "[[faults]]", 1) for fault in table["faults"])
-    return "\n".join([tomli_w.dumps(rest), *faults])
+    faults = (tomli_w.dumps({"faults": {"kind": fault["kind"], **fault}}) for fault in table["faults"])
+    return "\n".join([tomli_w.dumps(rest), *(text.replace("[faults]", "[[faults]]", 1) for text in faults)])

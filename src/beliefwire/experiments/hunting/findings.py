@@ -23,7 +23,7 @@ class Findings:
     def add(self, trial: Trial) -> None:
         self._trials[repr(trial.schedule)] = trial
         if trial.ruling is Ruling.BROKE and (not self.find or len(trial.schedule) <= len(self.find.schedule)):
-            self.find = trial
+            self.find, self.is_shrunk = trial, False
 
     def count(self, ruling: Ruling) -> int:
         return sum(trial.ruling is ruling for trial in self._trials.values())

@@ -13,7 +13,7 @@ from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.recorder import Recorder
 
 TICK_S = 0.05
-LONGEST_CALL_S = 5.0  # It leaves time for a slow import in a branch that only a fault reaches.
+LONGEST_CALL_S = 3.0
 
 
 class Stall(Watcher):
@@ -43,7 +43,9 @@ class Watchdog:
         self.usual_s = 0.0  # what a whole run takes without faults
         self._on_tick, self._ticks = on_tick, 0
         self._call: FrameType | None = None
-        self._known: set[tuple[str, int]] = set()  # lines that have hung before, and so get less time while shrinking
+        self._known: set[tuple[str, int]] = (
+            set()
+        )  # functions that have hung before, and so get less time while shrinking
 
     def forget(self) -> None:
         self._known.clear()
@@ -59,8 +61,11 @@ class Watchdog:
 
     def _tick(self, _: int, frame: FrameType | None) -> None:
         self._on_tick()
-        theirs = [(call, line) for call, line in walk_stack(frame) if plugins.is_users(call.f_code.co_filename)]
-        call = theirs[-1][0] if theirs else None
+        stack = list(walk_stack(frame))
+        theirs = [(call, line) for call, line in stack if plugins.is_users(call.f_code.co_filename)]
+        # A branch that only a fault reaches may import something large.
+        is_importing = any(call.f_globals.get("__name__") == "importlib._bootstrap" for call, _ in stack)
+        call = theirs[-1][0] if theirs and not is_importing else None
         self._call, self._ticks = call, self._ticks + 1 if call is self._call else 0
         if call is None:
             return

@@ -135,7 +135,6 @@ def _follow(team: list[_Worker], findings: Findings, budget_s: float, progress: 
                 raise message
             if isinstance(message, Shrunk):
                 findings.find, findings.is_shrunk = message.find, True
-                return
             if isinstance(message, Trial):
                 findings.add(message)
             staying = [worker] if findings.find else team

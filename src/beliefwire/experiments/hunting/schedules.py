@@ -33,7 +33,7 @@ LENGTHS = ("rounds", "rounds", "short", "short", "past patience", "past patience
 class Steps(NamedTuple):
     """One fault. Each step is a share, from 0 up to 1."""
 
-    kind: float
+    kind: float  # 0 is no fault at all, since Hypothesis can zero so long an item of a list but not delete it.
     lasting: float
     form: float
     breadth: float
@@ -71,7 +71,7 @@ class Schedules:
         """The smallest schedule that fails, or None if none of so many does."""
         share = st.integers(0, STEPS - 1).map(lambda step: step / STEPS)
         faults = st.lists(st.tuples(*[share] * len(Steps._fields)).map(Steps._make), max_size=self._bounds.faults)
-        strategy = st.builds(self._schedule, faults, share, share)
+        strategy = st.builds(self._schedule, share, share, faults)
         options = settings(
             max_examples=tries,
             database=None,
@@ -84,10 +84,17 @@ class Schedules:
             return find(strategy, lambda drawn: assume(drawn) and fails(drawn), settings=options, random=Random(seed))
         return None
 
-    def _schedule(self, faults: list[Steps], agent: float, start: float) -> Schedule:
+    def narrower(self, schedule: Schedule) -> list["Schedules"]:
+        """Where a simpler find may lie that no small step leads to: with a fault less, or with none by the clock."""
+        like = self._bounds.model_copy(update={"kinds": [fault["kind"] for fault in schedule], "faults": len(schedule)})
+        is_timed = any(isinstance(fault.get(key), str) for fault in schedule for key in ("at", "duration"))
+        changes = [{"faults": len(schedule) - 1}] * (len(schedule) > 1) + [{"clock": False}] * is_timed
+        return [Schedules(self._plan, like.model_copy(update=change)) for change in changes]
+
+    def _schedule(self, agent: float, start: float, faults: list[Steps]) -> Schedule:
         """Faults tend to lie near one agent and one moment, so that they often overlap, and can be shrunk together."""
         schedule: Schedule = []
-        for own in faults:
+        for own in (own for own in faults if own.kind):
             fault = self._fault(own._replace(agent=(agent + own.agent**2) % 1, start=(start + own.start**2) % 1))
             if not (fault["kind"] == "join" and any(other["kind"] == "join" for other in schedule)):
                 schedule.append(fault)

@@ -18,6 +18,7 @@ from beliefwire.experiments.sweeps import follow_parent
 from beliefwire.protocol.errors import InputError, RunError
 
 TRIES = 300  # of one search; Hypothesis slows down as it remembers more
+NARROWER_TRIES = 60
 
 
 class Trying(NamedTuple):
@@ -33,7 +34,7 @@ class _OutOfTime(BaseException):
 
 
 def work(task: Task, number: int, budget_s: float, scratch: str, parent: int, pipe: Connection) -> None:
-    """Sends Trying and Trial in turn, with None as a sign of life, and ends with Shrunk, an error or True."""
+    """Sends Trying and Trial in turn, None as a sign of life, and each find once Shrunk. Ends with True or an error."""
     follow_parent(parent)
     for descriptor in (0, 1):  # A rule's `print` or `breakpoint` would fire in thousands of runs.
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
@@ -43,8 +44,8 @@ def work(task: Task, number: int, budget_s: float, scratch: str, parent: int, pi
         with task.opened() as scenario:
             plan, bounds = make_plan(scenario), scenario.hunt or Hunt()
             judge = Judge(plan, bounds, on_tick=lambda: pipe.send(None))
-            ending = _Search(judge, pipe, budget_s).run(Schedules(plan, bounds), f"{bounds.seed} {number}")
-        pipe.send(ending or True)
+            _Search(judge, pipe, budget_s).run(Schedules(plan, bounds), f"{bounds.seed} {number}")
+        pipe.send(True)
     except (InputError, RunError) as error:
         pipe.send(error)
 
@@ -55,15 +56,20 @@ class _Search:
         self._trials: dict[str, Trial] = {}  # They also keep a rule that draws its own random numbers from flickering.
         self._is_shrinking = False
 
-    def run(self, schedules: Schedules, seed: str) -> Shrunk | None:
+    def run(self, schedules: Schedules, seed: str) -> None:
         with suppress(_OutOfTime):
             for search in count():
                 known = len(self._trials)
-                if smallest := schedules.search(self._fails, f"{seed} {search}", TRIES):
-                    return Shrunk(self._confirmed(self._trials[repr(smallest)]))
-                if len(self._trials) == known:  # Narrow bounds have no more schedules.
+                # Narrow bounds may run out of schedules.
+                if self._finds(schedules, f"{seed} {search}", TRIES) or len(self._trials) == known:
                     break
-        return None
+
+    def _finds(self, schedules: Schedules, seed: str, tries: int) -> bool:
+        if smallest := schedules.search(self._fails, seed, tries):
+            self._pipe.send(Shrunk(self._confirmed(self._trials[repr(smallest)])))
+            self._is_shrinking = False
+            any(self._finds(narrower, seed, NARROWER_TRIES) for narrower in schedules.narrower(smallest))
+        return bool(smallest)
 
     def _fails(self, schedule: Schedule) -> bool:
         if (key := repr(schedule)) not in self._trials:
@@ -72,8 +78,9 @@ class _Search:
             self._pipe.send(Trying(schedule))
             trial = self._trials[key] = self._judge.judge(schedule)
             self._pipe.send(trial)
-            self._is_shrinking |= trial.ruling is Ruling.BROKE
-        return self._trials[key].ruling is Ruling.BROKE
+        fails = self._trials[key].ruling is Ruling.BROKE
+        self._is_shrinking |= fails
+        return fails
 
     def _confirmed(self, find: Trial) -> Trial:
         self._judge.watchdog.forget()
