@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -72,3 +73,30 @@ class CountsInAGlobal(Sound):
     def start(self, prior):
         self.started.append(self.agents[0])
         assert len(self.started) < 20
+
+
+class SlowAfterFailing(Sound):
+    """It fails at a restart, and tells by a file that a later run has begun."""
+
+    def start(self, prior):
+        if Path("failed").exists():
+            Path("shrinking").touch()
+            time.sleep(1)
+
+    def restarted(self):
+        Path("failed").touch()
+        raise ValueError("planted")
+
+
+def ring(rule="Sound", **sections):
+    """Averaging leaves each of four agents twice as wide as the pooled posterior."""
+    return {
+        "seed": 5,
+        "rounds": 30,
+        "graph": {"kind": "cycle", "n": 4},
+        "model": {"family": "gaussian-mean"},
+        "observations": {"truth": 3.0},
+        "rule": {"name": f"{__file__}:{rule}"},
+        "expect": {"width": {"min": 1.95, "max": 2.05}},
+        **sections,
+    }
