@@ -36,7 +36,10 @@ def follow(page, folder):
 
 
 def test_the_tutorial(tmp_path):
-    assert "1 restart lost no observation" in follow("docs/own-rules.md", tmp_path)
+    output = follow("docs/own-rules.md", tmp_path)
+    assert "1 restart lost no observation" in output
+    steps = "pause: agent 0, in round 1, for 1 round", "status 1", "status 3", r"\[\[0\]\]", "holds", "Nothing broke"
+    assert re.search(".*".join(steps), output, re.DOTALL), output
 
 
 def test_the_python_page(tmp_path):

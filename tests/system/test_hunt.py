@@ -1,5 +1,6 @@
 """Hunts from start to end, with their workers. One worker makes a hunt repeat exactly."""
 
+import os
 import re
 import signal
 import tomllib
@@ -107,10 +108,11 @@ def test_bad_input_is_refused(start, write, changes, arguments, message):
 
 def test_ctrl_c_keeps_the_best_find_and_leaves_no_process(start, write, tmp_path):
     write("planted.py", Path(planted.__file__).read_text())
-    hunt = start("hunt", write("mine.toml", ring() | {"rule": {"name": "planted.py:SlowAfterFailing"}}), "--workers", 1)
+    scenario = write("mine.toml", ring() | {"rule": {"name": "planted.py:SlowAfterFailing"}})
+    hunt = start("hunt", scenario, "--workers", 1, start_new_session=True)
     wait_until((tmp_path / "shrinking").exists)
     children = [child.pid for child in psutil.Process(hunt.process.pid).children(recursive=True)]
-    hunt.process.send_signal(signal.SIGINT)
+    os.killpg(hunt.process.pid, signal.SIGINT)  # as a terminal does
     assert "The hunt was interrupted.\nThe scenario breaks" in hunt.finish(130).stdout
     assert "Shrinking did not finish" in hunt.stdout
     assert "crash" in [fault["kind"] for fault in tomllib.loads((tmp_path / "mine-found.toml").read_text())["faults"]]

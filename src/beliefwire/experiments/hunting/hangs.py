@@ -19,6 +19,8 @@ LONGEST_CALL_S = 3.0
 class Stall(Watcher):
     """Stops a run in which no agent finishes a round for far longer than any wait or fault explains."""
 
+    has_stalled = False
+
     def __init__(self, plan: Plan) -> None:
         windows = [each.window for fault in plan.faults for each in (*fault.parts.values(), *fault.outages)]
         faults_s = sum(window.at_s + (window.seconds or 0) for window in set(windows))
@@ -29,7 +31,8 @@ class Stall(Watcher):
         progress = core.plan.seed.replicate, sum(min(agent.rounds, core.plan.rounds) for agent in core.agents.all)
         if progress != self._progress:
             self._progress, self._since_s = progress, core.agents.now_s
-        self.interrupted |= core.agents.now_s > self._since_s + self.limit_s
+        if core.agents.now_s > self._since_s + self.limit_s:
+            self.interrupted = self.has_stalled = True
 
 
 class NeverReturned(BaseException):

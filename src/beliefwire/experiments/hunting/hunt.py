@@ -11,7 +11,7 @@ from time import monotonic
 from typing import Any
 
 from loky import cpu_count
-from loky.backend import get_context
+from loky.backend import get_context, resource_tracker
 
 from beliefwire.agent.beliefs import FAMILIES
 from beliefwire.agent.rules import RULES
@@ -91,9 +91,14 @@ class _Worker:
         self._process = context.Process(target=work, args=(*arguments, theirs))
         self.trying: Schedule | None = None
         self.silent_s = 0.0
-        with theirs:
+        resource_tracker.ensure_running()  # Starting it would unblock the signal.
+        earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Ctrl-C is for this process alone.
+        try:
             self._process.start()
-        stack.callback(self.stop)
+            stack.callback(self.stop)
+        finally:
+            theirs.close()
+            signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
     def stop(self) -> int:
         """Returns its exit status."""
@@ -109,7 +114,12 @@ class _Worker:
         try:
             message = self.pipe.recv() if is_ready else None
         except (EOFError, OSError):
-            what = f"The run killed its process, with exit status {self.stop()}."
+            self._process.join(SILENCE_S)  # It closes the pipe a moment before it exits.
+            if (status := self.stop()) in (-signal.SIGINT, -signal.SIGTERM):
+                raise KeyboardInterrupt from None
+            if status == -signal.SIGKILL:
+                raise RunError("A worker was killed, perhaps for want of memory. Try fewer --workers.") from None
+            what = f"The run killed its process, with exit status {status}."
         else:
             if isinstance(message, Trying | Trial):
                 self.trying = message.schedule if isinstance(message, Trying) else None
@@ -131,16 +141,15 @@ def _follow(team: list[_Worker], findings: Findings, budget_s: float, progress: 
         ready = wait([worker.pipe for worker in team], POLL_S)
         for worker in team:
             message = worker.receive(worker.pipe in ready, waited_s)
-            if isinstance(message, Exception):
+            if isinstance(message, BaseException):
                 raise message
             if isinstance(message, Shrunk):
                 findings.find, findings.is_shrunk = message.find, True
             if isinstance(message, Trial):
                 findings.add(message)
-            staying = [worker] if findings.find else team
-            staying = [other for other in staying if other is not worker or not (message is True or worker.pipe.closed)]
-            if staying != team:
-                for other in set(team) - set(staying):
-                    other.stop()
-                team = staying
+            leaving = [other for other in team if findings.find and other is not worker] + [worker] * (message is True)
+            for other in leaving:
+                other.stop()
+            if leaving or worker.pipe.closed:
+                team = [other for other in team if not other.pipe.closed]
                 break

@@ -100,8 +100,10 @@ class Judge:
             raise _Broke(f"The run hung: {hang}.") from None
         except SystemExit as error:
             raise _Broke(f"The run was ended by {plugins.explain(error)}.") from None
-        if stall.interrupted:
+        if stall.has_stalled:
             raise _Broke(f"The run hung: no agent did a round for {duration(stall.limit_s)} on the simulated clock.")
+        if stall.interrupted:  # by a signal, which is no fault of the schedule's
+            raise KeyboardInterrupt
         if summary["status"] != "finished":
             raise _Broke(f"The run failed: {summary['failure'] or 'an agent was lost, which nobody planned'}.")
         return summary

@@ -46,7 +46,7 @@ def work(task: Task, number: int, budget_s: float, scratch: str, parent: int, pi
             judge = Judge(plan, bounds, on_tick=lambda: pipe.send(None))
             _Search(judge, pipe, budget_s).run(Schedules(plan, bounds), f"{bounds.seed} {number}")
         pipe.send(True)
-    except (InputError, RunError) as error:
+    except (InputError, RunError, KeyboardInterrupt) as error:
         pipe.send(error)
 
 
