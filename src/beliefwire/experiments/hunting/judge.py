@@ -137,7 +137,10 @@ class Judge:
     @cached_property
     def _is_quiet(self) -> bool:
         """A rule that forgets may need observations to meet its expectations, whatever the faults."""
-        return not self._plain_miss(LONGER[0], True)
+        try:
+            return not self._plain_miss(LONGER[0], True)
+        except _Broke:
+            return False
 
     def _lasts(self, schedule: Schedule, miss: dict[str, float]) -> str:
         """A sentence if the miss outlasts longer runs, or else nothing."""

@@ -73,15 +73,17 @@ class Schedules:
         faults = st.lists(st.tuples(*[share] * len(Steps._fields)).map(Steps._make), max_size=self._bounds.faults)
         strategy = st.builds(self._schedule, share, share, faults)
         options = settings(
-            max_examples=tries,
+            max_examples=1,  # More would mostly be variations of one another, which is wasteful with runs so dear.
             database=None,
             deadline=None,
             derandomize=False,
             phases=[Phase.generate, Phase.shrink],
             verbosity=Verbosity.quiet,
         )
-        with suppress(NoSuchExample, Unsatisfiable):
-            return find(strategy, lambda drawn: assume(drawn) and fails(drawn), settings=options, random=Random(seed))
+        random = Random(seed)
+        for _ in range(tries):
+            with suppress(NoSuchExample, Unsatisfiable):
+                return find(strategy, lambda drawn: assume(drawn) and fails(drawn), settings=options, random=random)
         return None
 
     def narrower(self, schedule: Schedule) -> list["Schedules"]:

@@ -17,7 +17,7 @@ from beliefwire.experiments.sweep_inputs import Task
 from beliefwire.experiments.sweeps import follow_parent
 from beliefwire.protocol.errors import InputError, RunError
 
-TRIES = 300  # of one search; Hypothesis slows down as it remembers more
+TRIES = 300  # If so many bring no new schedule, the bounds allow no more.
 NARROWER_TRIES = 60
 
 
@@ -60,7 +60,6 @@ class _Search:
         with suppress(_OutOfTime):
             for search in count():
                 known = len(self._trials)
-                # Narrow bounds may run out of schedules.
                 if self._finds(schedules, f"{seed} {search}", TRIES) or len(self._trials) == known:
                     break
 
