@@ -97,7 +97,8 @@ class Schedules:
         """Faults tend to lie near one agent and one moment, so that they often overlap, and can be shrunk together."""
         schedule: Schedule = []
         for own in (own for own in faults if own.kind):
-            fault = self._fault(own._replace(agent=(agent + own.agent**2) % 1, start=(start + own.start**2) % 1))
+            begins = 1 - (1 - start**2) * (1 - own.start**2)
+            fault = self._fault(own._replace(agent=(agent + own.agent**2) % 1, start=begins))
             if not (fault["kind"] == "join" and any(other["kind"] == "join" for other in schedule)):
                 schedule.append(fault)
         return schedule
