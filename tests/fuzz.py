@@ -199,7 +199,7 @@ def check_ledger(case, run, living, observed, is_planned):
 def check_exact(case, run, living, observed, lost):
     assert not (run.history > observed + (~living)).any(), "an observation was counted twice"
     assert (run.x[living] == run.x[living].round()).all()
-    emptied = {int(name) for f in case.faults if f.get("restart") == "empty" for name in f["agents"]}
+    emptied = {int(name) for f in case.faults if f.get("restart") == "empty" for name in f.get("agents", range(case.n))}
     for agent in set(range(case.n)) - emptied:
         counts = run.history[:, agent] if case.rule == "exact" else run.history[:, agent].sum(axis=1, keepdims=True)
         assert (np.diff(counts[~np.isnan(counts[:, 0])], axis=0) >= 0).all(), f"agent {agent} forgot something"

@@ -57,7 +57,7 @@ def test_a_wrong_number_is_shrunk_to_the_earliest_crash_that_shows_it(run, tmp_p
 
 
 def test_a_bug_that_needs_two_faults(run):
-    findings = beliefwire.hunt(ring("LosesItsCache", hunt={"seed": 4}), workers=1)
+    findings = beliefwire.hunt(ring("LosesItsCache"), workers=1)
     assert sorted(findings.faults, key=lambda fault: fault["at"]) == [in_rounds("crash", 1), in_rounds("pause", 5)]
     assert "KeyError: 'fused'" in findings.verdict
     assert [run(ring("LosesItsCache", faults=[fault])).exit_status for fault in findings.faults] == [0, 0]
