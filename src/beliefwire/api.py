@@ -21,7 +21,7 @@ from beliefwire.result import Result
 if TYPE_CHECKING:
     import pandas as pd
 
-    from beliefwire.experiments.hunting.findings import Findings
+    from beliefwire.experiments.hunting.findings import HuntFindings
 
 Source = str | Path | Mapping[str, Any] | Scenario
 
@@ -96,7 +96,7 @@ def hunt(
     set: Mapping[str, Any] | None = None,
     workers: int | None = None,
     overwrite: bool = False,
-) -> "Findings":
+) -> "HuntFindings":
     """Search for faults under which a scenario misses its expectations, raises or hangs, and shrink what is found.
 
     In a test: `assert findings.held, findings.verdict`. A find is written to `out`, if that is given. Raises InputError

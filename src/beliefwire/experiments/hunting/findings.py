@@ -12,7 +12,7 @@ from beliefwire.experiments.hunting.judge import Ruling, Trial
 from beliefwire.experiments.hunting.schedules import Fault, Schedule
 
 
-class Findings:
+class HuntFindings:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
         self._trials: dict[str, Trial] = {}  # A schedule that two workers tried counts once.

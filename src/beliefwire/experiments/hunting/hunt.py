@@ -21,7 +21,7 @@ from beliefwire.coordinator.scenario import Scenario
 from beliefwire.coordinator.scenario.hunt import Hunt
 from beliefwire.coordinator.scenario.loading import for_other_processes
 from beliefwire.experiments.hunting.find_file import check_place, write_find
-from beliefwire.experiments.hunting.findings import Findings
+from beliefwire.experiments.hunting.findings import HuntFindings
 from beliefwire.experiments.hunting.judge import Ruling, Trial
 from beliefwire.experiments.hunting.schedules import Schedule, Schedules
 from beliefwire.experiments.hunting.worker import Shrunk, Trying, work
@@ -41,14 +41,14 @@ def run_hunt(
     overwrite: bool = False,
     workers: int | None = None,
     progress: Callable[[float], None] = lambda share: None,
-) -> Findings:
+) -> HuntFindings:
     scenario, budget_s = for_other_processes(scenario), _budget_s(budget)
     if workers is not None and workers < 1:
         raise InputError("workers: there must be 1 or more.")
     _check(scenario)
     if out:
         check_place(out, overwrite)
-    findings, task = Findings(scenario), Inputs([scenario]).task(0, shares_disk=True)
+    findings, task = HuntFindings(scenario), Inputs([scenario]).task(0, shares_disk=True)
     try:
         with TemporaryDirectory(prefix="beliefwire-hunt-") as scratch, ExitStack() as stack:
             team = [_Worker(stack, task, n, budget_s, scratch, os.getpid()) for n in range(workers or cpu_count())]
@@ -132,7 +132,7 @@ class _Worker:
         return Trial(self.trying, Ruling.BROKE, what)
 
 
-def _follow(team: list[_Worker], findings: Findings, budget_s: float, progress: Callable[[float], None]) -> None:
+def _follow(team: list[_Worker], findings: HuntFindings, budget_s: float, progress: Callable[[float], None]) -> None:
     began_s = polled_s = monotonic()
     while team and (now_s := monotonic()) < began_s + budget_s + GRACE_S:
         progress(min(1.0, (now_s - began_s) / budget_s))
