@@ -34,6 +34,10 @@ def reference_to(thing: Any) -> str:
     return reference
 
 
+def is_in_memory(reference: str) -> bool:
+    return reference in _objects
+
+
 def name_of(thing: Any) -> str:
     return str(getattr(unwrapped(thing), "__name__", type(thing).__name__))
 

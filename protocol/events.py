@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct, convert, to_builtins
 
 
 class Event(Struct, tag=True, kw_only=True, omit_defaults=True):
@@ -91,3 +91,10 @@ class HostReconnected(Event):
 
 class HostReplaced(Event):
     host: str
+
+
+def from_record(record: dict[str, Any]) -> Event:
+    """The event behind a line of events.jsonl."""
+    kinds = {kind.__name__: kind for kind in Event.__subclasses__()}
+    kinds |= dict.fromkeys(("Crash", "Pause"), OutageBegan) | dict.fromkeys(("Restart", "Resume", "Join"), OutageEnded)
+    return convert(record, kinds[record["event"].title().replace("-", "")])

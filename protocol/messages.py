@@ -151,6 +151,7 @@ class Spawn(Struct, array_like=True, kw_only=True):
     report_rounds: list[int]  # The agent reports at once when it starts one of these.
     checkpoints: Literal["never", "with reports", "always"]
     restart: Restart | None
+    trace_limit_bytes: int = 0  # 0 if it keeps no trace
 
 
 # From the coordinator to an agent, or to its host
@@ -314,6 +315,13 @@ class Welcome(Tagged):
     model: Model
     code: dict[str, dict[str, str]]  # by the path of each user's file: the SHA-256 of it and of its imports, by name
     observations: dict[str, Any]  # how to read the host's own file, if it has one
+    keeps_traces: bool = False
+
+
+class TracePiece(AboutAgent):
+    """The next bytes of a trace."""
+
+    data: bytes
 
 
 class Goodbye(Tagged):
@@ -323,4 +331,4 @@ class Goodbye(Tagged):
 AgentCommand = Connect | Start | Observations | Refetch | Inject | Release | Hold | Finish
 Command = Launch | Signal | AgentCommand
 Notice = Listening | Linked | Need | Report | Failed | Exited
-Message = Frame | Status | Command | Notice | Hello | Welcome | Goodbye
+Message = Frame | Status | Command | Notice | Hello | Welcome | TracePiece | Goodbye

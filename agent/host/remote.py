@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from beliefwire.agent import plugins
 from beliefwire.agent.host.supervisor import Host
+from beliefwire.agent.host.traces import TraceFollower
 from beliefwire.agent.host.uplink import Uplink
 from beliefwire.agent.user_code import Code, digests, read_code
 from beliefwire.protocol import messages as m
@@ -73,10 +75,16 @@ class RemoteHost:
         interface = self.interface or ("127.0.0.1" if self._uplink.address.startswith("127.") else "0.0.0.0")
 
         def notify(notice: m.Notice) -> None:
+            for piece in follower.news(notice) if follower else ():
+                self._uplink.post(piece)
             host.handle(supply(notice)) if supply and isinstance(notice, m.Need) else self._uplink.post(notice)
 
         self.tell(f"Joined, with {len(welcome.agents):,} agent(s).")
-        async with Host(welcome.agents, notify, self.folder, interface, self.ports.start if self.ports else 0) as host:
+        traces = self._lasting_traces(is_private=bool(supply)) if welcome.keeps_traces else None
+        host = Host(welcome.agents, notify, self.folder, interface, self.ports.start if self.ports else 0, traces)
+        async with host:
+            # A trace holds observations. Whatever the coordinator asks, a host that has its own sends none.
+            follower = TraceFollower(host.traces) if welcome.keeps_traces and not supply else None
             host.watcher.add_done_callback(lambda _: self._fail(RunError("the agents' parent process was killed.")))
             while command := await self._next():
                 if isinstance(command, m.Launch):
@@ -85,6 +93,19 @@ class RemoteHost:
                 if isinstance(command, m.Command):
                     host.handle(command)
         self.tell("The run has ended.")
+
+    def _lasting_traces(self, is_private: bool) -> Path | None:
+        """A new folder for this run's traces, if they are to outlive this process here."""
+        if not (self.folder or is_private):
+            return None
+        try:
+            if self.folder:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(prefix="traces-" if self.folder else "beliefwire-traces-", dir=self.folder))
+        except OSError as error:
+            raise InputError(f"cannot make a folder for traces, {error.filename}: {error.strerror}.") from None
+        self.tell(f"Traces {'hold observations, so they stay' if is_private else 'are also kept'} here, in {folder}")
+        return folder
 
     def _local(self, reference: str) -> str:
         if not (place := plugins.split_file(reference)):

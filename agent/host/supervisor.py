@@ -19,6 +19,7 @@ import zmq
 from msgspec.structs import replace
 
 from beliefwire.agent import plugins
+from beliefwire.agent.process import trace
 from beliefwire.agent.process.sockets import Place
 from beliefwire.protocol import messages as m
 from beliefwire.protocol import sockets
@@ -41,14 +42,16 @@ class Host:
         folder: Path | None,
         interface: str = "",
         first_port: int = 0,
+        traces: Path | None = None,
     ) -> None:
-        """Logs and checkpoints go in `folder`. Agents that were given a key listen on `interface`."""
+        """Logs, checkpoints and by default traces go in `folder`. Agents that have a key listen on `interface`."""
         self._slots = {name: slot for slot, name in enumerate(agents)}
         self._notify, self._folder, self._interface, self._first_port = notify, folder, interface, first_port
         self._cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
         self._alive: dict[str, int] = {}
         self._to_agents: dict[str, sockets.Socket] = {}
         self._epoch_s: float | None = None
+        self._traces = traces
 
     async def __aenter__(self) -> "Host":
         sockets.raise_descriptor_limit()
@@ -88,6 +91,10 @@ class Host:
         self._fork_server.wait()
         shutil.rmtree(self._private, ignore_errors=True)
 
+    @property
+    def traces(self) -> Path:
+        return self._traces or (self._folder or self._private) / trace.FOLDER
+
     def handle(self, command: m.Command) -> None:
         if isinstance(command, m.Launch):
             self._alive[command.agent] = incarnation = command.spec.incarnation
@@ -118,6 +125,7 @@ class Host:
             port=self._first_port and self._first_port + slot,
             checkpoint_stem=str((self._folder or self._private) / "checkpoints" / label),
             log_path=str(self._folder / "logs" / f"{label}.log") if self._folder else "",
+            traces=str(self.traces),
             core=self._cores[slot * len(self._cores) // len(self._slots)] if crowded else None,
         )
 

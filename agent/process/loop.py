@@ -17,6 +17,7 @@ from beliefwire.agent import plugins
 from beliefwire.agent.core.agent import Agent, Effects, Input, Timeout, Unreadable
 from beliefwire.agent.process.checkpoints import Checkpoints
 from beliefwire.agent.process.sockets import AgentSockets, Place
+from beliefwire.agent.process.traced_agent import make_agent
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.codec import Malformed, decode, encode
 from beliefwire.protocol.sockets import LOCAL_USER
@@ -37,7 +38,7 @@ def run_agent(launch: m.Launch, place: Place) -> None:
     spec, parent, sockets, agent = launch.spec, os.getppid(), AgentSockets(launch, place), None
     try:
         checkpoints = Checkpoints(place.checkpoint_stem, spec.run)
-        agent = Agent(spec, checkpoints.latest() if spec.restart else None)
+        agent = make_agent(spec, checkpoints.latest() if spec.restart else None, place.traces)
         sockets.tell_host(m.Listening(spec.agent, spec.incarnation, os.getpid(), place.inbox_address, sockets.port))
         _Driver(agent, sockets, checkpoints, parent).run()
     except Exception as error:

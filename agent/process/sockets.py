@@ -19,6 +19,7 @@ class Place(NamedTuple):
     port: int
     checkpoint_stem: str
     log_path: str
+    traces: str  # the folder
     core: int | None
 
 

@@ -12,6 +12,7 @@ from beliefwire.agent.core.pairs import split_into_sides
 from beliefwire.coordinator.control.agents import GONE, AgentRecord, AgentTable, State, Trigger
 from beliefwire.coordinator.plan.models import model_for_agents
 from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.coordinator.plan.traces import process_limit_bytes
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.faults import FOREVER, AgentFault, Moment, Restart
 
@@ -55,6 +56,7 @@ class Launcher:
         self._setup, self._agents, self._incarnations = setup, agents, 0
         self.timing, self._origins = timing_for(plan, setup), count(plan.network.size)
         self._traced = plan.traced  # Steering changes the plan, but must not change the size of a message.
+        self._trace_limit_bytes = process_limit_bytes(plan)
         self._contacts: defaultdict[int, list[int]] = defaultdict(list)
         for round_, arc in zip(*(part.tolist() for part in plan.network.contacts or ()), strict=True):
             self._contacts[arc].append(round_)
@@ -128,6 +130,7 @@ class Launcher:
             report_rounds=sorted(self._report_rounds[index] - {FOREVER}),
             checkpoints="always" if restart or will_restart or (may_restart and tick_s) else checkpoints,
             restart=restart,
+            trace_limit_bytes=self._trace_limit_bytes,
         )
 
     def _neighbour(self, agent: int, other: int, arrives_by_surprise: bool) -> m.Neighbour:

@@ -48,6 +48,7 @@ class ArrayEngine(Engine):
     def objection(plan: Plan) -> str:
         reasons = {
             "has no free-running time": plan.free,
+            "runs no agents one by one, so it has nothing for record.trace to store": plan.trace_limit_bytes,
             "has no messages or clock, so it takes only faults in rounds": not is_in_rounds(plan),
             f"cannot run {plan.rule_name!r}, whose messages here differ by neighbour": plan.rule.per_neighbour,
         }

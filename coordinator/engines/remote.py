@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from time import monotonic
 
 import numpy as np
 
 from beliefwire import __version__
+from beliefwire.agent.process import trace
 from beliefwire.agent.user_code import digests
 from beliefwire.coordinator.control.coordinator import Coordinator, Stage
 from beliefwire.coordinator.engines.host_server import HostConnection, HostServer
@@ -27,7 +29,8 @@ SPARE_S = 10.0  # how long a newcomer is kept waiting for that
 class RemoteHosts:
     is_remote = True
 
-    def __init__(self, plan: Plan, server: HostServer, count: int, wait_s: float) -> None:
+    def __init__(self, plan: Plan, server: HostServer, count: int, wait_s: float, folder: Path) -> None:
+        """`folder` is the run directory."""
         self._plan, self._server, self._count, self._wait_s = plan, server, count, wait_s
         self._hellos: dict[HostConnection, m.Hello] = {}
         self._newcomers: dict[HostConnection, float] = {}  # since when
@@ -35,6 +38,7 @@ class RemoteHosts:
         self._shares: list[list[str]] = []
         self._seat_of: dict[str, int] = {}
         self._failure = ""
+        self._traces, self._trace_failure = folder / trace.FOLDER, ""
 
     @asynccontextmanager
     async def open(self, notify: Notify, watcher: Watcher) -> AsyncIterator[None]:
@@ -58,6 +62,8 @@ class RemoteHosts:
         return f"tcp://{self._address(self._seats[seat])}:{receiver.port}"
 
     def tend(self, core: Coordinator) -> None:
+        if self._trace_failure:
+            raise RunError(self._trace_failure)
         if self._failure and core.stage is Stage.LAUNCHING:
             raise RunError(self._failure)
         for seat, host in enumerate(self._seats):
@@ -80,12 +86,21 @@ class RemoteHosts:
     def _deliver(self, host: HostConnection, message: m.Message) -> None:
         if isinstance(message, m.Notice) and message.agent in host.agents:
             self._notify(message)
+        elif isinstance(message, m.TracePiece) and message.agent in host.agents and self._plan.trace_limit_bytes:
+            self._keep(message)
         elif isinstance(message, m.Hello) and host not in self._hellos:
             self._hellos[host], self._newcomers[host] = message, monotonic()
             if refusal := self._objection(message):
                 self._refuse(host, refusal)
         elif isinstance(message, m.Goodbye) and host in self._seats:
             self._failure = f"the host {self._hellos[host].name!r} cannot run its agents; {message.refusal}"
+
+    def _keep(self, piece: m.TracePiece) -> None:
+        try:
+            with open(trace.create(trace.trace_path(self._traces, piece.agent, piece.incarnation)), "ab") as file:
+                file.write(piece.data)
+        except OSError as error:
+            self._trace_failure = f"cannot write a trace in {self._traces}: {error.strerror}"
 
     def _objection(self, hello: m.Hello) -> str:
         if hello.release != __version__:
@@ -173,7 +188,7 @@ class RemoteHosts:
             for key, value in plan.supplier.options.model_dump(exclude_none=True).items()
             if key not in ("truth", "changes", "file")
         }
-        self._server.post(host, m.Welcome(share, plan.rounds, model, code, reading))
+        self._server.post(host, m.Welcome(share, plan.rounds, model, code, reading, bool(plan.trace_limit_bytes)))
 
     def _vacancy_for(self, hello: m.Hello) -> int | None:
         """The seat of a silent host that asked for the same as this one, and by preference had the same name."""

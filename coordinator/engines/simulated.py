@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import count
 from math import inf
+from pathlib import Path
 from time import monotonic
 
 from beliefwire.agent import plugins
 from beliefwire.agent.core.agent import Agent, Input, Timeout
-from beliefwire.agent.process import checkpoints
+from beliefwire.agent.process import checkpoints, trace
+from beliefwire.agent.process.traced_agent import make_agent
 from beliefwire.coordinator.control.coordinator import Coordinator, Stage
 from beliefwire.coordinator.control.launcher import Setup
 from beliefwire.coordinator.engines.capacity import Needs
@@ -29,12 +31,16 @@ STEPS_PER_LOOK = 2000
 class Simulated(Engine):
     def __init__(self, recorder: Recorder, watcher: Watcher) -> None:
         super().__init__(recorder, watcher)
-        self._simulation, self._started_s = Simulation(self.plan, Setup()), monotonic()
+        traces = recorder.store.path and recorder.store.path / trace.FOLDER
+        self._simulation, self._started_s = Simulation(self.plan, Setup(), traces), monotonic()
 
     @staticmethod
     def needs(plan: Plan) -> Needs:
         agents, arcs = plan.network.size, len(plan.network.speakers)
-        return Needs(60_000 * agents + 1000 * arcs + plan.message_bytes * (20 * agents + 3 * arcs))
+        memory_bytes = 60_000 * agents + 1000 * arcs + plan.message_bytes * (20 * agents + 3 * arcs)
+        return Needs(
+            memory_bytes, (2 * agents + 64) * bool(plan.trace_limit_bytes)
+        )  # A mapped trace holds a descriptor.
 
     def run(self) -> None:
         self.recorder.prepare()
@@ -60,7 +66,8 @@ ENGINE = Simulated
 class Simulation:
     """Plays the hosts and the network."""
 
-    def __init__(self, plan: Plan, setup: Setup) -> None:
+    def __init__(self, plan: Plan, setup: Setup, traces: Path | None = None) -> None:
+        self._traces = traces
         self.coordinator = Coordinator(plan, setup, locate=lambda *_: "")
         self.now_s = 0.0
         self.awake: dict[str, Agent] = {}
@@ -155,7 +162,7 @@ class Simulation:
     def _launch(self, spec: m.Spawn) -> None:
         saved = self._checkpoints.get(spec.agent) if spec.restart else None
         try:
-            agent = self.awake[spec.agent] = Agent(spec, checkpoints.load(saved) if saved else None)
+            agent = self.awake[spec.agent] = make_agent(spec, checkpoints.load(saved) if saved else None, self._traces)
         except Exception as error:
             raise RunError(f"agent {spec.agent!r} failed before its first round: {plugins.explain(error)}") from error
         self._armed_s[agent] = inf

@@ -1,6 +1,7 @@
 """From a scenario to its plan. Everything that can be refused is refused here."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.rules import check_pairing, resolve_rule, stakes_for
 from beliefwire.coordinator.plan.schedule import plan_recording
 from beliefwire.coordinator.plan.spreading import rounds_until_spread
+from beliefwire.coordinator.plan.traces import check_traces
 from beliefwire.coordinator.scenario import Scenario, schema
 from beliefwire.coordinator.scenario.graph import BlockModel, GraphFile, RandomKind
 from beliefwire.coordinator.scenario.loading import load_scenario
@@ -117,11 +119,13 @@ def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, 
         cuts={} if free else planned_cuts(network, faults, both_ways=stakes is not None and rule.conserves == "mean"),
         stakes=stakes,
         recording=plan_recording(scenario.record, rounds, network.size * belief.size, scenario.replicates),
+        trace_limit_bytes=ceil(scenario.record.trace_limit_mib * 2**20) * scenario.record.trace,
         theory=scenario.theory.model_dump(),
         expectations=scenario.expect.model_dump(exclude_none=True),
         notes=notes,
     )
     check_pairing(plan)
+    notes += check_traces(plan)
     _check_expectations(plan)
     return plan
 

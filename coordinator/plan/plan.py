@@ -57,6 +57,7 @@ class Plan:
     cuts: Mapping[int, list[int]]  # by arc: the rounds at which its planned outages begin and end in turn
     stakes: Array | None  # each agent's weight in the total that the rule conserves, if it does
     recording: Recording
+    trace_limit_bytes: int  # of all traces together, or 0 if none is kept
     theory: Mapping[str, float]
     expectations: Mapping[str, dict[str, float]]  # each metric's `min` and `max`
     notes: Sequence[str]

@@ -64,6 +64,8 @@ def _keep_inputs(table: dict[str, Any], directory: Directory) -> dict[str, Any]:
     bundled = bundle(table, "inputs/")
     table = bundled.table
     record.code_in_memory = {table[section][key]: state for (section, key), state in states.items()}
+    if table["record"]["trace"]:
+        record.code_from = {name: next(iter(code.values())).path for name, code in bundled.code.items()}
     for name, file in bundled.code_files.items():
         with replacing(folder / name) as temporary:
             temporary.write_bytes(file.source)

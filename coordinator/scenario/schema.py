@@ -80,6 +80,10 @@ class Record(Section):
     every: int | None = about("Record every this many rounds. Left out: about 500 rounds in all.", ge=1)
     spacing: Annotated[Literal["even", "log"], AnyCase] = about("`log` suits plots with a log axis.", "even")
     psi: bool = about("Also record the belief that each agent sent, before fusion.", False)
+    trace: bool = about("Store every input of every agent, for `beliefwire debug`.", False)
+    trace_limit_mib: float = about(
+        "The most that all traces may take. The run goes on past it.", 1024.0, gt=0, le=2**30
+    )
 
 
 class Theory(Section):

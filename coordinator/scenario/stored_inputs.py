@@ -24,6 +24,7 @@ class Provenance(BaseModel):
     sha256: dict[str, str] = {}  # of each input, by its path in the run directory
     not_copied: dict[str, list[str]] = {}  # where each large file was: from the run directory, and from the root
     code_in_memory: dict[str, objects.State] = {}  # by its reference in scenario.toml
+    code_from: dict[str, str] = {}  # in a traced run, the file that each folder of code was copied from
     entry_points: dict[str, dict[str, str]] = {}  # by dotted key
 
     @staticmethod

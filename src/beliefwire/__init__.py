@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from beliefwire.agent.rules import Heard, Rule
-    from beliefwire.api import hunt, inspect, load, run, scenario, sweep
+    from beliefwire.api import debug, hunt, inspect, load, run, scenario, sweep
     from beliefwire.coordinator.scenario import Scenario
     from beliefwire.protocol.errors import InputError, RunError
     from beliefwire.result import Result
@@ -23,6 +23,7 @@ __all__ = [
     "Rule",
     "RunError",
     "Scenario",
+    "debug",
     "hunt",
     "inspect",
     "load",

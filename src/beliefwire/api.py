@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ from beliefwire.result import Result
 if TYPE_CHECKING:
     import pandas as pd
 
+    from beliefwire.debugging.findings import Findings
     from beliefwire.experiments.hunting.findings import HuntFindings
 
 Source = str | Path | Mapping[str, Any] | Scenario
@@ -55,7 +57,8 @@ def run(
     plan = prepare(load_scenario(source, set or {}), engine, out)
     result, cause = carry_out(plan, engine, Directory(Path(out) if out else new_folder(source)), Watcher())
     if result.status == "failed":
-        raise RunError(f"{result.summary['failure']} (what was recorded is in {result.path})") from cause
+        message = f"{result.summary['failure']} (what was recorded is in {result.path})\n{result.how_to_debug}"
+        raise RunError(message.strip()) from cause
     if result.status == "interrupted":
         raise KeyboardInterrupt(f"what was recorded is in {result.path}")
     return result
@@ -64,6 +67,39 @@ def run(
 def load(path: str | Path) -> Result:
     """Open a run directory."""
     return Result(Path(path))
+
+
+def debug(
+    path: str | Path,
+    /,
+    agent: str | None = None,
+    round: int | None = None,
+    out: str | Path | None = None,
+    stored: bool = False,
+    rule: type | None = None,
+) -> "Findings":
+    """Replay the agents of a run made with `record.trace`, or just one, and check them against the recording.
+
+    With `agent` and `round` it stops in pdb just before that update. `out` gets a replay that matches, as a run
+    directory. `stored` runs the directory's copy of your code and not the original, and `rule` another class.
+    """
+    from beliefwire.debugging.rewriting import Rewriting
+    from beliefwire.debugging.session import Session
+
+    if round is not None and agent is None:
+        raise InputError("--round goes with --agent.")
+    session = Session(Path(path), None if agent is None else str(agent), stored, rule)
+    if not out:
+        return session.replay(round, keeps_reports=False)
+    if agent is not None or not (session.run and session.run.summary["agents"]):
+        raise InputError("--out needs every agent, and a run directory with its summary. Leave out --agent.")
+    refuse_if_used(Path(out))
+    findings, summary = session.replay(None, keeps_reports=True), session.run.summary
+    if findings.matches:
+        plan = make_plan(load_scenario(session.run.path, session.code.changes))
+        engine = partial(Rewriting, run=session.run, lives=session.lives)
+        findings.result, _ = carry_out(plan, summary["engine"], Directory(Path(out)), Watcher(), engine=engine)
+    return findings
 
 
 def inspect(source: Source, /, set: Mapping[str, Any] | None = None) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from beliefwire.coordinator.engines.capacity import MIB
 from beliefwire.coordinator.engines.engine import check_engine, find_engine
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.coordinator.plan.traces import describe_traces
 from beliefwire.coordinator.recording.directory import as_json_value
 from beliefwire.coordinator.scenario import Scenario
 from beliefwire.protocol.errors import InputError
@@ -51,6 +52,7 @@ def inspect_scenario(scenario: Scenario) -> dict[str, Any]:
             "hypotheses": plan.belief.shown(np.array(plan.model.hypotheses)) if plan.model.hypotheses else None,
             "first_parameters": _first_parameters(plan),
             "data": plan.supplier.describe(),
+            "traces": describe_traces(plan),
             "predictions": predict(plan),
             "engines": {engine: _needs(plan, engine) for engine in ENGINES},
         }

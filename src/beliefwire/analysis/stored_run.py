@@ -1,6 +1,9 @@
 """A run directory, opened."""
 
+import ast
 import json
+import re
+import shlex
 import tomllib
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _EXIT_STATUS = {"finished": 0, "degraded": 3, "failed": 3, "interrupted": 130}
+_AGENTS_FAILURE = re.compile(r"""agent (('|")(?:\\.|(?!\2).)*\2) failed (?:in round (\d+)|before its first round)""")
 
 
 class StoredRun:
@@ -39,6 +43,32 @@ class StoredRun:
     def verdict(self) -> str:
         """What the network concluded, in plain words."""
         return "\n".join(self.summary.get("verdict", ["The run was cut short, or is still going on."]))
+
+    @property
+    def is_traced(self) -> bool:
+        return bool(self.scenario.get("record", {}).get("trace"))
+
+    @property
+    def failed_at(self) -> tuple[str, int] | None:
+        """The agent and the round whose error ended the run, if one did."""
+        found = _AGENTS_FAILURE.match(self.summary.get("failure") or "")
+        return (ast.literal_eval(found[1]), int(found[3] or 1)) if found else None
+
+    @property
+    def how_to_debug(self) -> str:
+        """How to reach an agent's error in the debugger, or nothing."""
+        if not self.failed_at:
+            return ""
+        options = shlex.join(["--agent", self.failed_at[0], "--round", str(self.failed_at[1])])
+        if self.is_traced and self.scenario["observations"].get("on_hosts"):
+            return f"To stop there in the debugger, run this on its host's traces: beliefwire debug DIR {options}"
+        if self.is_traced:
+            return f"To stop there in the debugger: beliefwire debug {shlex.quote(str(self.path))} {options}"
+        changes = ["--engine simulated"] * (self.summary["engine"] == "array") + ["--set record.trace=true"]
+        if self.scenario.get("replicates", 1) > 1:
+            replicate = self.event_records[-1]["replicate"] if self.event_records else self.scenario["replicate"]
+            changes.append(f"--set replicates=1 --set replicate={replicate}")
+        return f"To stop there in the debugger, run it again with {' '.join(changes)}, and use `beliefwire debug`."
 
     @cached_property
     def scenario(self) -> dict[str, Any]:
@@ -96,9 +126,14 @@ class StoredRun:
         """Every start and fault, as it happened."""
         import pandas as pd
 
-        text = (self.path / "events.jsonl").read_text(encoding="utf-8", errors="replace")
-        events = pd.DataFrame([json.loads(line) for line in text.split("\n")[:-1]])  # a last line may be cut off
+        events = pd.DataFrame(self.event_records)
         return events if events.empty else events.sort_values(["replicate", "time_s"], kind="stable", ignore_index=True)
+
+    @cached_property
+    def event_records(self) -> list[dict[str, Any]]:
+        """The same as they were logged, each with only its own keys."""
+        text = (self.path / "events.jsonl").read_text(encoding="utf-8", errors="replace")
+        return [json.loads(line) for line in text.split("\n")[:-1]]  # a last line may be cut off
 
     def _table(self, name: str) -> "pd.DataFrame":
         import pandas as pd

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from beliefwire import __version__
-from beliefwire.cli import cluster, describing, experiments, running
+from beliefwire.cli import cluster, debugging, describing, experiments, running
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -38,6 +38,7 @@ for command in (
     describing.export,
     experiments.reproduce,
     running.replay,
+    debugging.debug,
     cluster.keys,
     cluster.host,
     cluster.deploy,

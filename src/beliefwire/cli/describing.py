@@ -68,6 +68,8 @@ def inspect(
         and f"{data['observations']:,} observations in {data['streams']:,} streams, {data['missing']:,} missing",
         "values": data and f"from {data['min']} to {data['max']}, mean {data['mean']}",
         "first readings": data and "\n".join(map(reading.format_map, data["first"])),
+        "traces": (traces := found["traces"])
+        and f"about {traces['estimate_bytes'] / 2**20:,.1f} MiB, and at most {traces['limit_bytes'] / 2**20:,g} MiB",
         "notes": "\n".join(found["notes"]),
         **predictions_in_words(found["predictions"]),
     }

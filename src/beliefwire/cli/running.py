@@ -81,14 +81,17 @@ def run(
             from beliefwire.protocol.keys import read_keys
 
             wait_s, server = time_option(wait, "--wait"), HostServer(bind, port, read_keys(keys, "coordinator"))
-            remote_engine = partial(Processes, hosts=RemoteHosts(plan, server, hosts, wait_s))
         directory = Directory(out or api.new_folder(scenario))
+        if listen:
+            remote_engine = partial(Processes, hosts=RemoteHosts(plan, server, hosts, wait_s, directory.path))
         with progress_bar("Learning") as show:
             watcher: Watcher = TerminalWatcher(show, checked.replicate, checked.replicates)
             if page:
                 page.show(watcher := LiveRun(plan, directory, watcher), browser)
             result, _ = api.carry_out(plan, engine, directory, watcher, BEGAN_S, remote_engine)
         print(result.verdict, file=sys.stderr if result.status == "failed" else sys.stdout, flush=True)
+        if result.how_to_debug:
+            print(result.how_to_debug, file=sys.stderr)
         if page and result.status != "interrupted":
             page.replay(result)
         reported = report and result.status in ("finished", "degraded")

@@ -1,0 +1,1 @@
+"""Replays agents from their traces, in one process."""
