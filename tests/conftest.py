@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 import tomli_w
+from helpers import free_ports
 from hypothesis import settings
 
 import beliefwire
+from beliefwire.protocol.keys import make_keys
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -77,6 +79,24 @@ def write(tmp_path):
         return str(tmp_path / name)
 
     return write
+
+
+class Cluster:
+    def __init__(self, start, write, folder):
+        self.start, self.write, self.port = start, write, free_ports()
+        make_keys(folder / "keys", folder / "keys")
+
+    def coordinator(self, scenario, hosts, *more):
+        listen = ["--listen", "--bind", "127.0.0.1", "--port", self.port, "--hosts", hosts]
+        return self.start("run", self.write("s.toml", scenario), "--out", "out", "--no-report", *listen, *more)
+
+    def host(self, *more):
+        return self.start("host", f"127.0.0.1:{self.port}", *more)
+
+
+@pytest.fixture
+def cluster(start, write, tmp_path):
+    return Cluster(start, write, tmp_path)
 
 
 @pytest.fixture

@@ -23,11 +23,14 @@ class Result(StoredRun):
         draw(self, kind, ax)
         return ax
 
-    def report(self, figures: bool = False) -> Path:
-        """Write report.html and, with `figures`, each plot as PNG, SVG, PDF and CSV."""
+    def report(self, figures: bool = False, agent: str | None = None, round: int | None = None) -> Path:
+        """Write report.html and, with `figures`, each plot as PNG, SVG, PDF and CSV.
+
+        In a traced run, `agent` and `round` choose the messages that the timeline shows.
+        """
         from beliefwire.analysis.report import write_report
 
-        return write_report(self, figures)
+        return write_report(self, figures, agent, round)
 
     def export(self, folder: str | Path | None = None) -> list[Path]:
         """Write the tables as CSV, and the graph with the final beliefs as GEXF."""

@@ -38,25 +38,7 @@ from beliefwire.coordinator.recording.recorder import Recorder
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.channel import Channel, open_envelope
 from beliefwire.protocol.codec import encode
-from beliefwire.protocol.keys import make_keys, read_keys
-
-
-class Cluster:
-    def __init__(self, start, write, folder):
-        self.start, self.write, self.port = start, write, free_ports()
-        make_keys(folder / "keys", folder / "keys")
-
-    def coordinator(self, scenario, hosts, *more):
-        listen = ["--listen", "--bind", "127.0.0.1", "--port", self.port, "--hosts", hosts]
-        return self.start("run", self.write("s.toml", scenario), "--out", "out", "--no-report", *listen, *more)
-
-    def host(self, *more):
-        return self.start("host", f"127.0.0.1:{self.port}", *more)
-
-
-@pytest.fixture
-def cluster(start, write, tmp_path):
-    return Cluster(start, write, tmp_path)
+from beliefwire.protocol.keys import read_keys
 
 
 def client(context, kind, port, secret, server):

@@ -9,8 +9,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
+from beliefwire.analysis.event_words import event_in_words
 from beliefwire.analysis.plots.curves import PLOTS, draw
 from beliefwire.analysis.plots.style import new_figure, save
+from beliefwire.analysis.plots.timeline import timeline_figures
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.analysis.theory.wording import predictions_in_words
 from beliefwire.coordinator.recording.directory import replacing
@@ -20,11 +22,12 @@ from beliefwire.protocol.errors import InputError
 MOST_ROWS = 200
 
 
-def write_report(result: StoredRun, figures: bool) -> Path:
+def write_report(result: StoredRun, figures: bool, agent: str | None = None, round_: int | None = None) -> Path:
     environment = Environment(loader=PackageLoader("beliefwire.analysis", "."), autoescape=True, trim_blocks=True)
     environment.filters["number"] = lambda value: (
         "" if value is None else number(value, 1e-3 if isinstance(value, int) else None)
     )
+    environment.filters["in_words"] = event_in_words
     summary, events = result.summary, result.events
     events = events if events.empty else events[events["event"] != "start"]
     page = environment.get_template("report.html").render(
@@ -34,6 +37,7 @@ def write_report(result: StoredRun, figures: bool) -> Path:
         good=result.exit_status == 0,
         description=result.scenario.get("description"),
         figures=list(_figures(result, figures)),
+        timeline=list(timeline_figures(result, agent, round_)),
         predictions=predictions_in_words(result.predictions),
         agents=list(summary["agents"].items())[:MOST_ROWS],
         events=[row.dropna().to_dict() for _, row in events.head(MOST_ROWS).iterrows()],

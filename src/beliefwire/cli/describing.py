@@ -119,12 +119,16 @@ def scenarios(
         raise InputError(f"cannot write {target}: {error.strerror}") from None
 
 
-def report(directory: RunArgument) -> None:
+def report(
+    directory: RunArgument,
+    agent: Annotated[str | None, Option(metavar="NAME", help="In a traced run, show this agent's messages.")] = None,
+    round_: Annotated[int | None, Option("--round", metavar="K", min=1, help="Show those around this round.")] = None,
+) -> None:
     """Write report.html, and each plot as PNG, SVG, PDF and CSV."""
     from beliefwire.result import Result
 
     result = Result(directory)
-    print(f"{result.verdict}\nWrote {result.report(figures=True)}, and the plots in {directory / 'figures'}")
+    print(f"{result.verdict}\nWrote {result.report(True, agent, round_)}, and the plots in {directory / 'figures'}")
 
 
 def export(

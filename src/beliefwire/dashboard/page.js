@@ -121,7 +121,7 @@ async function refresh() {
   const [latest, agent] = await Promise.all([ask("state"), ask("agent", { name: graph.names[$("agent").selectedIndex] })]);
   state = latest;
   drawStatus();
-  await Promise.all([drawGraph(agent.neighbours), drawCurves(), drawAgent(agent)]);
+  await Promise.all([drawGraph(agent.neighbours), drawCurves(), drawAgent(agent), drawTimeline()]);
 }
 
 async function control(action) {

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from beliefwire.analysis.stored_run import StoredRun
+from beliefwire.analysis.timeline import MARKS, SPANS, Timeline
 from beliefwire.coordinator.recording.favoured import are_named
 from beliefwire.dashboard.view import Json, View
 from beliefwire.protocol.errors import InputError
@@ -30,6 +31,7 @@ class Replay(View):
             _first(result.metrics),
             _first(result.centralised),
         )
+        self._timeline = Timeline(result)
         self._frames = list(_first(result.beliefs).groupby("round"))
         self._events = [
             {key: value for key, value in event.items() if value == value and value is not None}
@@ -69,6 +71,14 @@ class Replay(View):
 
     def events(self) -> Sequence[Json]:
         return self._events
+
+    def timeline(self) -> Json:
+        drawn = {key: getattr(self._timeline, key) for key in ("names", "axis", "end", "spans", "marks")}
+        return drawn | {"spanKinds": SPANS, "markKinds": MARKS, "hasTraces": self._timeline.has_traces}
+
+    def exchange(self, name: str, round_: int) -> Json | None:
+        found = self._timeline.exchange(name, round_)
+        return found._asdict() if found else None
 
     def facts(self, name: str) -> Json:
         return {key: value for key, value in self._summary["agents"].get(name, {}).items() if key in _FACTS}

@@ -117,7 +117,7 @@ class Server:
                     text=(_HERE / "page.html").read_text("utf-8").replace("TOKEN", self._token),
                     content_type="text/html",
                 )
-            case "page.js" | "page.css" as name:
+            case "page.js" | "page.css" | "timeline.js" as name:
                 return web.FileResponse(_HERE / name)
             case "plotly.js":
                 return web.FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))
@@ -139,6 +139,10 @@ class Server:
                 ("GET", "graph"): lambda: view.graph,
                 ("GET", "state"): lambda: view.state(frame),
                 ("GET", "agent"): lambda: view.agent(request.query.get("name", ""), frame),
+                ("GET", "timeline"): view.timeline,
+                ("GET", "exchange"): lambda: view.exchange(
+                    request.query.get("name", ""), int(request.query.get("round", 1))
+                ),
                 ("POST", "control"): lambda: view.control(body if isinstance(body, dict) else {}),
             }
             if not (answer := answers.get((request.method, request.match_info["name"]))):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.arrays import Indices
+from beliefwire.analysis.event_words import event_in_words
 from beliefwire.analysis.plots.layout import MOST_DRAWN, positions
 from beliefwire.coordinator.recording.favoured import hypothesis_to_show
 from beliefwire.dashboard.densities import compare
@@ -60,6 +61,12 @@ class View(ABC):
     def control(self, request: Json) -> None:
         raise InputError("The run is over.")
 
+    def timeline(self) -> Json:
+        raise InputError("The timeline comes with the replay.")
+
+    def exchange(self, name: str, round_: int) -> Json | None:
+        raise InputError("The timeline comes with the replay.")
+
     @cached_property
     def graph(self) -> Json:
         drawn = np.flatnonzero((self._speakers < self._listeners) | self._summary["graph"]["directed"])
@@ -88,7 +95,7 @@ class View(ABC):
         past = events if frame is None else [event for event in events if event["round"] <= max(1, moment["round"])]
         states, faults = self._standing(past)
         step = 1 + len(metrics.get("round", ())) // MOST_POINTS
-        noteworthy = [event for event in events if event["event"] not in ("start", "gave-up", "heard-again")]
+        noteworthy = [event for event in events if event["event"] != "start" and "neighbour" not in event]
         marks = {
             (event["round"] // max(1, self._summary["rounds"] // 100), event["event"]): event
             for event in reversed(noteworthy)
@@ -160,11 +167,8 @@ def _log(events: Sequence[Json]) -> list[Json]:
     for number, event in enumerate(events):
         if event["event"] != "start":
             key = (event["event"], event["fault"]) if event["event"] in ("began", "ended") else number
-            what = f"{event['kind']} {event['event']}" if "kind" in event else event["event"].replace("-", " ")
-            what += {"gave-up": " on", "heard-again": " from"}.get(event["event"], "")
-            about = event.get("neighbour") or event.get("truth") or event.get("cause") or ""
             line = lines.setdefault(
-                key, {"time_s": event["time_s"], "round": event["round"], "what": f"{what} {about}", "agents": []}
+                key, {"time_s": event["time_s"], "round": event["round"], "what": event_in_words(event), "agents": []}
             )
             line["agents"] += [event["agent"]] if "agent" in event and len(line["agents"]) < 5 else []
     return list(lines.values())[: -SHOWN_EVENTS - 1 : -1]
