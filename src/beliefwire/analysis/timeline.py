@@ -1,4 +1,4 @@
-"""What befell each agent and when, and the messages around one round. The report and the replay page draw these."""
+"""Each agent's faults and time-outs, and the messages around one round. The report and the replay page draw these."""
 
 from contextlib import suppress
 from functools import cached_property, lru_cache

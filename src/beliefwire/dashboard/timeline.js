@@ -81,6 +81,7 @@ async function drawTimeline() {
     $("messages").hidden = !timeline.hasTraces;
     $("around").onchange = () => { stale = true; };
     await drawLanes();
+    Plotly.Plots.resize("graph"); // A live page has just made room for the timeline.
   }
   if (!timeline.hasTraces || playing) return;
   if (followedRound !== state.round) $("around").value = Math.max(1, (followedRound = state.round));

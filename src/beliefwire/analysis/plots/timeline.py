@@ -25,7 +25,7 @@ def timeline_figures(run: StoredRun, agent: str | None, round_: int | None) -> I
     if timeline.spans or timeline.marks:
         figure, ax = _lanes(timeline.names, timeline.spans, timeline.marks, 0.2)
         ax.set(xlabel=timeline.axis, xlim=(-0.01 * timeline.end, 1.01 * timeline.end))
-        yield _as_image(figure, ax, "What befell each agent")
+        yield _as_image(figure, ax, "Faults and time-outs")
     if not (timeline.has_traces and timeline.names):
         if agent is not None or round_:
             raise InputError(f"--agent and --round choose messages from traces, and {run.path} has none.")
@@ -76,7 +76,7 @@ def _messages(exchange: Exchange) -> tuple[Figure, Axes]:
         chosen = [message for message in exchange.messages if message.is_resent == is_resent]
         if lines := [((each.sent_s, each.speaker), (each.received_s, each.listener)) for each in chosen]:
             ax.add_collection(LineCollection(lines, color=colour, linewidth=0.9, label=label), autolim=False)
-            ax.scatter(*zip(*(arrival for _, arrival in lines), strict=True), s=9, color=colour, zorder=3)
+            ax.plot(*zip(*(arrival for _, arrival in lines), strict=True), ".", color=colour, zorder=3)
     lanes, times_s, _ = zip(*exchange.updates, strict=True)
     ax.plot(times_s, lanes, "|", color=INK, markersize=11, label="end of a round")
     written = (exchange.window_s[1] - exchange.window_s[0]) / 40
