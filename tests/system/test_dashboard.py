@@ -155,6 +155,34 @@ def test_a_finished_run_is_replayed_with_a_slider(page, start, run):
     expect(page.locator("#facts")).to_contain_text(f"{then:#.5g}")
 
 
+def test_the_timeline_shows_a_crash_and_the_messages_around_it(page, start, run, write):
+    graph = {"file": write("g.csv", f"source,target\na,b\nb,{TAG}\n{TAG},d\nd,a\n")}
+    crash = {"kind": "crash", "agents": [TAG], "at": 20, "duration": "300ms"}
+    timing = {"tick": "10ms", "patience": "100ms"}
+    result = run(sensors(rounds=80, graph=graph, timing=timing, faults=[crash], record={"trace": True}))
+    page.goto(address(start("replay", result.path)))
+    for phrase in (f"gave up on {TAG}", "was cut off from b", f"took up its link with {TAG} again"):
+        expect(page.locator("#log")).to_contain_text(phrase)
+    expect(page.locator("#lanes .legend")).to_have_text("crashedgave upcut offrelinked")
+    expect(page.locator("#exchange-title")).to_have_text("Messages of agent a around round")
+
+    def click_start_of_crash():
+        box = page.locator("#lanes .scatterlayer .point").first.bounding_box()
+        page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=50)
+        page.wait_for_timeout(400)  # or the next try would make a double click
+        return page.input_value("#agent") == TAG
+
+    page.locator("#lanes").scroll_into_view_if_needed()
+    wait_until(click_start_of_crash, 20)
+    expect(page.locator("#exchange-title")).to_have_text(f"Messages of agent {TAG} around round")
+    expect(page.locator("#around")).to_have_value("20")
+    expect(page.locator("#exchange .ytick")).to_have_text(["b", TAG[:16], "d"])
+    assert not page.locator("img").count() and not page.evaluate("window.hacked")
+
+    report = result.report(round=60).read_text()
+    assert "around its round 60" in report and "Faults and time-outs" in report and TAG not in report
+
+
 @pytest.mark.parametrize(
     ("model", "truth"),
     [

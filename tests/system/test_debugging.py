@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import beliefwire
-from beliefwire import InputError, RunError
+from beliefwire import InputError, RunError, scenarios
 from beliefwire.agent.process.trace import HEADER, Received, Updated, read_trace, whole_records
 from beliefwire.analysis.traces import trace_files
 from beliefwire.protocol.messages import Frame
@@ -97,6 +97,14 @@ def test_a_rule_that_raised_replays_up_to_that_line_and_stops_in_the_debugger(st
     assert "round 17, at agent '2': it raised ZeroDivisionError" in beliefwire.debug(tmp_path / "my run").verdict
 
 
+def test_an_agent_that_could_not_start_fails_again(run, write, tmp_path):
+    source = RULE + "    def start(self, prior):\n        assert self.agents[0] != '3'\n"
+    with pytest.raises(RunError, match=r"beliefwire debug .* --agent 3 --round 1"):
+        run(traced(rule={"name": write("mine.py", source) + ":Mine"}))
+    found = beliefwire.debug(tmp_path / "run-0")
+    assert found.matches and "agent '3' failed before its first round: AssertionError" in found.verdict
+
+
 def test_a_failure_without_a_trace_says_how_to_get_one(run, write, tmp_path):
     with pytest.raises(RunError, match=r"again with --set record\.trace=true"):
         run(sensors(rule={"name": write("mine.py", RAISES) + ":Mine"}))
@@ -122,6 +130,17 @@ def test_an_edit_shows_in_its_first_round_even_between_recorded_ones(run, write,
     copy.write_text(RULE)
     original.unlink()
     assert beliefwire.debug(shutil.move(path, tmp_path / "moved")).matches
+
+
+def test_an_edited_likelihood_is_found_too(run, tmp_path):
+    for name in ("source-localisation.toml", "range_sensor.py"):
+        shutil.copy(scenarios.FOLDER / name, tmp_path)
+    result = run(tmp_path / "source-localisation.toml", rounds=10, record__trace=True)
+    assert_same_run(beliefwire.debug(result.path, out=tmp_path / "replay").result, result)
+    code = tmp_path / "range_sensor.py"
+    code.write_text(code.read_text().replace("return ", "return 2 * ", 1))
+    found = beliefwire.debug(result.path)
+    assert found.differences[0].round == 1 and f"The likelihood is {code}, which has been edited" in found.verdict
 
 
 def test_a_class_in_memory_is_replayed_and_can_be_replaced(run):
@@ -150,15 +169,16 @@ def test_traces_of_another_run_do_not_match_the_recording(run):
     assert "not the recorded one" in beliefwire.debug(first.path).differences[0].what
 
 
-def between_records(data):
-    return data[: [end for _, end in whole_records(data, HEADER.size)][50]]
+def up_to_record(number):
+    return lambda data: data[: [end for _, end in whole_records(data, HEADER.size)][number]]
 
 
 @pytest.mark.parametrize(
     ("spoil", "said"),
     [
         (lambda data: data[:-3], "is cut short"),
-        (between_records, "is missing or cut short"),
+        (up_to_record(50), "is missing or cut short"),
+        (up_to_record(-2), "before its last report"),
         (lambda data: data[:5000] + bytes([data[5000] ^ 1]) + data[5001:], "damaged"),
         (lambda data: data[:5000] + bytes(500) + data[5500:], "is damaged at byte"),
         (lambda data: b"", "is no trace"),

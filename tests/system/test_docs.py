@@ -53,6 +53,10 @@ def test_the_page_on_named_hypotheses(tmp_path):
     assert re.search(r"south +calm", output)
 
 
+def test_the_debugging_page(tmp_path):
+    assert "bit for bit: 2,000 updates" in follow("docs/debugging.md", tmp_path)
+
+
 def test_the_studies(tmp_path, public_data):
     for path in public_data.iterdir():
         (tmp_path / path.name).symlink_to(path)

@@ -91,7 +91,7 @@ class Timeline:
 
     def _spans(self, events: list[dict[str, Any]]) -> list[Span]:
         spans, unended = list[Span](), dict[tuple[int, int | None], int]()
-        for event in (event for event in events if "agent" in event):
+        for event in (event for event in events if event.get("agent") in self._lanes):
             name, lane, at = event["event"], self._lanes[event["agent"]], event[self._key]
             key = lane, event["fault"] if name in ("began", "ended") else None
             if name in (*_RETURNS, *SPANS, "ended") and (index := unended.pop(key, None)) is not None:

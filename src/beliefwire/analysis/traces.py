@@ -15,7 +15,7 @@ class Trace(NamedTuple):
 
 def trace_files(folder: Path, agent: str | None = None) -> list[Path]:
     pattern = f"{'' if agent is None else stem_of(agent) + '.'}*{SUFFIX}"
-    return sorted([*(folder / FOLDER).glob(pattern), *folder.glob(pattern)])
+    return sorted((folder / FOLDER if (folder / "summary.json").exists() else folder).glob(pattern))
 
 
 def open_trace(path: Path) -> Trace:

@@ -39,7 +39,7 @@ class UsersCode:
     def changes(self) -> dict[str, Any]:
         """Those that make the stored scenario use this code."""
         rule = {**self._rule_options, "name": self.rule.reference}
-        return {"rule": rule} | ({"model.family": self.family.reference} if self.family.sentence else {})
+        return {"rule": rule} | ({"model.family": self.family.reference} if ":" in self.family.reference else {})
 
     def put_in(self, spec: Spawn) -> Spawn:
         return replace(spec, rule=self.rule.reference, model=spec.model._replace(family=self.family.reference))

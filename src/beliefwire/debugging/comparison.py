@@ -30,7 +30,7 @@ def in_words(model: Belief, then: Updated, now: Updated) -> str:
 
 class Comparison:
     def __init__(self, run: StoredRun, model: Belief) -> None:
-        self._run, self._model = run, model
+        self.run, self._model = run, model
         self._rows = {} if run.beliefs.empty else run.beliefs.groupby("agent").indices
         self.beliefs = 0  # that are the same
         self.differences: list[Difference] = []
@@ -62,10 +62,10 @@ class Comparison:
 
     def _recorded(self, agent: str) -> Iterator[tuple[int, dict[str, Any]]]:
         if agent in self._rows:
-            table = self._run.beliefs.iloc[self._rows[agent]]
+            table = self.run.beliefs.iloc[self._rows[agent]]
             keys = {key: np.array(table[key].tolist()) for key in self._model.keys(np.zeros((1, self._model.size)))}
             yield from zip(table["round"].tolist(), _by_row(keys), strict=True)
-        if (facts := self._run.summary["agents"].get(agent)) and facts["rounds"]:
+        if (facts := self.run.summary["agents"].get(agent)) and facts["rounds"]:
             yield facts["rounds"], {key: np.ravel(value).tolist() for key, value in facts["belief"].items()}
 
 

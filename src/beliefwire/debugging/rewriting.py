@@ -1,7 +1,9 @@
 """Writes a replay as a run directory. Beliefs and counts are the replay's; what befell the processes is the run's."""
 
+import shutil
 from time import monotonic
 
+from beliefwire.agent.process import trace
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.coordinator.control.agents import GONE, State
 from beliefwire.coordinator.control.coordinator import Coordinator, Stage
@@ -30,6 +32,8 @@ class Rewriting(Engine):
     def run(self) -> None:
         core, summary = self._core, self._run.summary
         self.recorder.prepare()
+        if folder := self.recorder.store.path:  # They are the replay's too, since it matched them.
+            shutil.copytree(self._run.path / trace.FOLDER, folder / trace.FOLDER)
         for life in self._lives:
             agent = core.agents.by_name[life.spec.agent]
             agent.first_round = life.spec.first_round

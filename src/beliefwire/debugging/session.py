@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from beliefwire.agent.process.trace import DamagedTrace
@@ -17,6 +16,7 @@ from beliefwire.debugging.comparison import Comparison, in_words
 from beliefwire.debugging.findings import Findings
 from beliefwire.debugging.replayer import Replayed, replay
 from beliefwire.protocol.errors import InputError, suggest
+from beliefwire.protocol.messages import Phase
 
 
 class Session:
@@ -26,7 +26,7 @@ class Session:
         self.run = run = None if is_hosts else StoredRun(folder)
         self.findings, self.lives = Findings(), list[Replayed]()
         self._traces: dict[str, list[Trace]] = defaultdict(list)
-        self._names = list(run.summary["agents"]) if run else []
+        self._names = list(run.agents.get("agent", ())) if run else []
         if agent is not None and self._names and agent not in self._names:
             raise InputError(f"--agent: there is no agent {agent!r}. {suggest(agent, self._names)}")
         self._names = self._names if agent is None else [agent]
@@ -48,13 +48,14 @@ class Session:
         comparison = self.run and Comparison(self.run, self.code.model)
         findings.code = [choice.sentence for choice in choices if choice.sentence]
         findings.is_edited = any(choice.is_edited for choice in choices)
-        with threadpool_limits(1), np.errstate(all="ignore"):  # Agents had one thread, and sums depend on their order.
+        with threadpool_limits(1):  # Agents had one thread, and sums depend on their order.
             for name in dict.fromkeys([*self._names, *self._traces]):
                 lives = self._replay_agent(name, stop_round)
                 self.lives += lives * keeps_reports
                 if comparison and not any(life.difference for life in lives):
                     comparison.add(name, lives)
-                    self._note_gap(name, lives, comparison.unexplained.get(name))
+                    gap = _unseen_gap(comparison.run, name, lives, comparison.unexplained.get(name))
+                    findings.gaps += [gap] if gap and not any(life.gap for life in lives) else []
         if comparison:
             findings.beliefs, findings.differences = comparison.beliefs, findings.differences + comparison.differences
         findings.differences.sort(key=lambda difference: difference.round)
@@ -81,23 +82,19 @@ class Session:
         ]
         return lives
 
-    def _note_gap(self, name: str, lives: list[Replayed], unexplained: int | None) -> None:
-        """A file that is gone, or was cut between two records, shows only in what the run recorded."""
-        assert self.run
-        if any(life.gap for life in lives):
-            return
-        if unexplained is not None:
-            self.findings.gaps.append(
-                f"A trace of agent {name!r} is missing or cut short: none gives its recorded round {unexplained}."
-            )
-        elif lives and len(lives) <= (restarts := self.run.summary["agents"].get(name, {}).get("restarts", 0)):
-            self.findings.gaps.append(
-                f"Agent {name!r} had {count(restarts, 'restart')}, and has {count(len(lives), 'trace')}."
-            )
-        elif self.run.failed_at and self.run.failed_at[0] == name and not any(life.failure for life in lives):
-            self.findings.gaps.append(
-                f"The trace of agent {name!r} ends before its failure, or does not show the cause."
-            )
+
+def _unseen_gap(run: StoredRun, name: str, lives: list[Replayed], unexplained: int | None) -> str:
+    """A file that is gone, or was cut between two records, shows only against what the run recorded."""
+    facts, reports = run.summary["agents"].get(name, {}), lives[-1].reports if lives else []
+    if unexplained is not None:
+        return f"A trace of agent {name!r} is missing or cut short: none gives its recorded round {unexplained}."
+    if lives and len(lives) <= facts.get("restarts", 0):
+        return f"Agent {name!r} had {count(facts['restarts'], 'restart')}, and has {count(len(lives), 'trace')}."
+    if run.status == facts.get("state") == "finished" and not (reports and reports[-1].phase is Phase.CLOSED):
+        return f"The trace of agent {name!r} is cut short before its last report."
+    if run.failed_at and run.failed_at[0] == name and not any(life.failure for life in lives):
+        return f"The trace of agent {name!r} is cut short before its failure, or the cause lay outside its core."
+    return ""
 
 
 def _why_no_traces(folder: Path, run: StoredRun | None, agent: str | None) -> str:
