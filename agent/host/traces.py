@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from beliefwire.agent.process.trace import HEADER, trace_path, whole_records
+from beliefwire.agent.process.trace import HEADER, trace_path, whole_blocks
 from beliefwire.protocol import messages as m
 
 PIECE_BYTES = 1 << 20
@@ -24,7 +24,7 @@ class TraceFollower:
                 data = file.read()
         except FileNotFoundError:  # The agent died before it had made one.
             return
-        end = max((end for _, end in whole_records(data, 0 if sent else HEADER.size)), default=0)
+        end = max((end for _, end in whole_blocks(data, 0 if sent else HEADER.size)), default=0)
         self._sent[path] = sent + end
         for first in range(0, end, PIECE_BYTES):
             yield m.TracePiece(notice.agent, notice.incarnation, data[first : min(first + PIECE_BYTES, end)])

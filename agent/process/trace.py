@@ -1,7 +1,8 @@
 """A trace: every input of one incarnation's core, and what each round made of them. It holds no key.
 
-The file is a header and then records, each a length, a msgpack body and a checksum. It is written through a memory map,
-so a record outlives SIGKILL the moment that it is made, at no system call. A killed writer leaves zeros at the end.
+The file is a header and then blocks, each a length, a msgpack list of records and a checksum. It is written through a
+memory map, so a block outlives SIGKILL the moment that it is written, at no system call.
+A killed writer leaves zeros at the end.
 """
 
 import mmap
@@ -61,7 +62,7 @@ class Full(m.Tagged):
 
 
 Record = Began | Received | TimedOut | Updated | Raised | Full
-_RECORD = Decoder(Record)
+_BLOCK = Decoder(list[Record])
 
 
 class DamagedTrace(InputError):
@@ -93,29 +94,29 @@ class TraceWriter:
         self._put(HEADER.pack(_MAGIC, FORMAT, __version__.encode()))
         self._room -= HEADER.size
 
-    def write(self, record: Record) -> None:
-        body = encode(record)
+    def write(self, records: list[Record]) -> None:
+        body = encode(records)
         size = len(body) + 8
-        if size > self._room and not self._make_room(size, record):
+        if size > self._room and not self._make_room(size, records[0]):
             return
         self._room -= size
-        self._put(_pack_word(size))  # It goes first and alone, so that a reader knows how long a torn record is.
+        self._put(_pack_word(size))  # It goes first and alone, so that a reader knows how long a torn block is.
         self._put(body + _pack_word(crc32(body)))
 
     def trim(self) -> None:
-        """Give back the unused end of the file. A later record takes more again."""
+        """Give back the unused end of the file. A later block takes more again."""
         if self._map:
             self._map.close()
             self._map, self._end, self._room = None, self._end - self._room, 0
             os.truncate(self._path, self._end)
 
-    def _make_room(self, size: int, record: Record) -> bool:
+    def _make_room(self, size: int, first: Record) -> bool:
         if self._is_full:
             return False
-        if self._end - self._room + size <= self._limit_bytes or isinstance(record, Began | Full):
+        if self._end - self._room + size <= self._limit_bytes or isinstance(first, Began | Full):
             self._extend(size)
             return True
-        self.write(Full())
+        self.write([Full()])
         self.trim()
         self._is_full = True
         return False
@@ -138,8 +139,8 @@ class TraceWriter:
         self._window_bytes = min(2 * self._window_bytes, LARGEST_WINDOW_BYTES)
 
 
-def whole_records(data: bytes, start: int) -> Iterator[tuple[bytes, int]]:
-    """Each record's body and where it ends, up to the first that is unfinished or damaged."""
+def whole_blocks(data: bytes, start: int) -> Iterator[tuple[bytes, int]]:
+    """Each block's body and where it ends, up to the first that is unfinished or damaged."""
     while start + 8 < (end := start + int.from_bytes(data[start : start + 4], "little")) <= len(data):
         body = data[start + 4 : end - 4]
         if _pack_word(crc32(body)) != data[end - 4 : end]:
@@ -155,15 +156,15 @@ def read_trace(path: Path) -> Iterator[Record]:
         raise DamagedTrace(f"{path} cannot be read: {error.strerror}.") from None
     _check_header(path, data)
     end = HEADER.size
-    for body, end in whole_records(data, HEADER.size):
+    for body, end in whole_blocks(data, HEADER.size):
         try:
-            yield decode(body, _RECORD)
+            yield from decode(body, _BLOCK)
         except Malformed:
             raise DamagedTrace(f"{path} has a record that this release cannot read, before byte {end:,}.") from None
     after = end + max(4, int.from_bytes(data[end : end + 4], "little"))
     if after > len(data) and any(data[end:]):
         raise DamagedTrace(f"{path} is cut short or damaged, at byte {end:,} of {len(data):,}.")
-    if data.count(0, after) < len(data) - after:  # A kill can tear only the last record, which zeros follow.
+    if data.count(0, after) < len(data) - after:  # A kill can tear only the last block, which zeros follow.
         raise DamagedTrace(f"{path} is damaged at byte {end:,} of {len(data):,}.")
 
 

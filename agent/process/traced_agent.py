@@ -1,14 +1,17 @@
 """An agent's core that keeps a trace. An agent that keeps none is the plain core, and pays nothing for this."""
 
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 from zlib import crc32
 
 from beliefwire.agent.arrays import Array
+from beliefwire.agent.beliefs import FAMILIES
 from beliefwire.agent.core.agent import Agent, Effects, Input, Timeout, Unreadable
+from beliefwire.agent.learner import Learner
 from beliefwire.agent.process import checkpoints
-from beliefwire.agent.process.trace import Began, Raised, Received, TimedOut, TraceWriter, Updated, trace_path
-from beliefwire.agent.rules import Heard
+from beliefwire.agent.process.trace import Began, Raised, Received, Record, TimedOut, TraceWriter, Updated, trace_path
+from beliefwire.agent.rules import RULES, Heard
 from beliefwire.protocol import messages as m
 
 
@@ -17,11 +20,11 @@ def make_agent(spec: m.Spawn, checkpoint: dict[str, Any] | None, traces: str | P
     if not (spec.trace_limit_bytes and traces):
         return Agent(spec, checkpoint)
     writer = TraceWriter(trace_path(traces, spec.agent, spec.incarnation), spec.trace_limit_bytes)
-    writer.write(Began(spec, checkpoints.dump(checkpoint) if checkpoint else b""))
+    writer.write([Began(spec, checkpoints.dump(checkpoint) if checkpoint else b"")])
     try:
         return TracedAgent(spec, checkpoint, writer)
     except Exception as error:
-        writer.write(raised(error))
+        writer.write([raised(error)])
         writer.trim()
         raise
 
@@ -34,45 +37,59 @@ def input_of(record: Received | TimedOut) -> Input:
     return Timeout(record.was_paused) if isinstance(record, TimedOut) else record.message or Unreadable()
 
 
-class WatchedAgent(Agent):
+def updated(round_: int, learner: Learner) -> Updated:
+    return Updated(round_, learner.belief.tobytes(), crc32(learner.message.tobytes()))
+
+
+class WatchedAgent(Agent, ABC):
     """A core whose learner's updates pass through `_update`, since one step may do any number of rounds."""
 
     def __init__(self, spec: m.Spawn, checkpoint: dict[str, Any] | None) -> None:
         super().__init__(spec, checkpoint)
         self._learn = self._learner.update
-        vars(self._learner)["update"] = self._update
+        self._learner.update = self._update  # type: ignore[method-assign]
 
-    def _update(self, evidence: Array, heard: Heard) -> Updated:
-        self._learn(evidence, heard)
-        learner = self._learner
-        return Updated(self._rounds.round, learner.belief.tobytes(), crc32(learner.message.tobytes()))
+    @abstractmethod
+    def _update(self, evidence: Array, heard: Heard) -> None:
+        """It has to call `_learn`."""
 
 
 class TracedAgent(WatchedAgent):
-    """An input is written before the core sees it, so the trace holds the cause of whatever the agent did."""
+    """Records are held until the agent has something to send, and are written before it does so.
+
+    Users' code may hang or kill the process, so with it each record is written at once.
+    """
 
     def __init__(self, spec: m.Spawn, checkpoint: dict[str, Any] | None, writer: TraceWriter) -> None:
         super().__init__(spec, checkpoint)
-        self._writer, self._write = writer, writer.write
+        self._writer, self._held = writer, list[Record]()
+        runs_users_code = spec.rule not in RULES or spec.model.family not in FAMILIES
+        self._note = self._write_now if runs_users_code else self._held.append
 
     def step(self, message: Input, now_s: float) -> Effects | None:
-        if type(message) is Timeout:
-            self._write(TimedOut(now_s, message.was_paused))
+        if is_frame := type(message) is m.Frame:
+            self._note(Received(now_s, message))  # type: ignore[arg-type]
+        elif isinstance(message, Timeout):
+            self._write_now(TimedOut(now_s, message.was_paused))
         else:
-            self._write(Received(now_s, None if type(message) is Unreadable else message))  # type: ignore[arg-type]
+            self._write_now(Received(now_s, None if isinstance(message, Unreadable) else message))
         try:
             effects = Agent.step(self, message, now_s)
         except Exception as error:
-            self._write(raised(error))
+            self._write_now(raised(error))
             self._writer.trim()
             raise
-        if self.phase is _CLOSED:
+        if effects and (held := self._held):
+            self._writer.write(held)
+            held.clear()
+        if not is_frame and self.phase is m.Phase.CLOSED:
             self._writer.trim()
         return effects
 
-    def _update(self, evidence: Array, heard: Heard) -> Updated:
-        self._write(updated := WatchedAgent._update(self, evidence, heard))
-        return updated
+    def _update(self, evidence: Array, heard: Heard) -> None:
+        self._learn(evidence, heard)
+        self._note(updated(self._rounds.round, self._learner))
 
-
-_CLOSED = m.Phase.CLOSED
+    def _write_now(self, record: Record) -> None:
+        self._writer.write([*self._held, record])
+        self._held.clear()

@@ -4,7 +4,7 @@ from beliefwire.coordinator.plan.memory import MIB
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.protocol.errors import InputError
 
-FRAME_RECORD_BYTES, ROUND_RECORD_BYTES, TIMER_RECORD_BYTES, START_BYTES = 58, 35, 28, 1500  # beside their numbers
+FRAME_RECORD_BYTES, ROUND_RECORD_BYTES, TIMER_RECORD_BYTES, START_BYTES = 50, 38, 36, 1500  # beside their numbers
 
 
 def process_limit_bytes(plan: Plan) -> int:

@@ -18,7 +18,7 @@ from pandas.testing import assert_frame_equal
 
 import beliefwire
 from beliefwire import InputError, RunError, scenarios
-from beliefwire.agent.process.trace import HEADER, Received, Updated, read_trace, whole_records
+from beliefwire.agent.process.trace import HEADER, Received, Updated, read_trace, whole_blocks
 from beliefwire.analysis.traces import trace_files
 from beliefwire.protocol.messages import Frame
 
@@ -169,16 +169,16 @@ def test_traces_of_another_run_do_not_match_the_recording(run):
     assert "not the recorded one" in beliefwire.debug(first.path).differences[0].what
 
 
-def up_to_record(number):
-    return lambda data: data[: [end for _, end in whole_records(data, HEADER.size)][number]]
+def up_to_block(number):
+    return lambda data: data[: [end for _, end in whole_blocks(data, HEADER.size)][number]]
 
 
 @pytest.mark.parametrize(
     ("spoil", "said"),
     [
         (lambda data: data[:-3], "is cut short"),
-        (up_to_record(50), "is missing or cut short"),
-        (up_to_record(-2), "before its last report"),
+        (up_to_block(50), "is missing or cut short"),
+        (up_to_block(-2), "before its last report"),
         (lambda data: data[:5000] + bytes([data[5000] ^ 1]) + data[5001:], "damaged"),
         (lambda data: data[:5000] + bytes(500) + data[5500:], "is damaged at byte"),
         (lambda data: b"", "is no trace"),
@@ -237,6 +237,16 @@ def test_a_trace_has_all_that_was_sent_before_a_kill_that_nobody_planned(start, 
     last_update = max(r.round for r in read_trace(*trace_files(tmp_path / "out", "1")) if isinstance(r, Updated))
     assert last_update >= last_sent - 1 > 0
     assert beliefwire.debug(tmp_path / "out", "1").matches
+
+
+def test_an_update_that_killed_its_process_is_reached_only_in_the_debugger(start, write):
+    source = RULE.replace("extra = 0", "import os; extra = (self.round, self.agents) == (17, ['2']) and os._exit(9)")
+    scenario = traced(4, rule={"name": write("mine.py", source) + ":Mine"}, timing={"patience": "200ms"})
+    start("run", write("s.toml", scenario), "--out", "out", "--no-report").finish(3)
+    assert "bit for bit: 136 updates" in start("debug", "out").finish().stdout
+    debugger = start("debug", "out", "--agent", 2, "--round", 17, stdin=subprocess.PIPE, text=True)
+    debugger.process.communicate("p self.round\nquit\n")
+    assert "(Pdb) 17" in debugger.finish().stdout
 
 
 def test_all_that_was_recorded_of_a_killed_host_replays(cluster, summary_of, tmp_path):

@@ -15,7 +15,7 @@ from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.process import checkpoints
 from beliefwire.agent.process.trace import DamagedTrace, Full, Raised, Received, TimedOut, Updated, read_trace
-from beliefwire.agent.process.traced_agent import WatchedAgent, input_of, raised
+from beliefwire.agent.process.traced_agent import WatchedAgent, input_of, raised, updated
 from beliefwire.agent.rules import Heard
 from beliefwire.analysis.traces import Trace
 from beliefwire.protocol import messages as m
@@ -63,20 +63,20 @@ class _Core(WatchedAgent):
     def round(self) -> int:
         return self._rounds.round
 
-    def _update(self, evidence: Array, heard: Heard) -> Updated:
+    def _update(self, evidence: Array, heard: Heard) -> None:
         found = self._found
         if self.round == self._stop_round:
             found.has_stopped = True
             _stop_on_entering(self._learner.rule.update)
         elif not (self.expected or self.may_go_on):
             raise _TraceEnded
-        now = super()._update(evidence, heard)
+        self._learn(evidence, heard)
+        now = updated(self.round, self._learner)
         found.last_round, then = now.round, self.expected.popleft() if self.expected else None
         if then == now:
             found.rounds += not found.difference
         elif then and not found.difference:
             found.difference = Difference(now.round, self.spec.agent, self._word(then, now))
-        return now
 
 
 def replay(trace: Trace, spec: m.Spawn, stop_round: int | None, word: Callable[..., str]) -> Replayed:
