@@ -70,6 +70,11 @@ def test_a_free_run_over_two_hosts_with_loss_a_pause_and_a_kill_replays_bit_for_
         {"faults": [{**FAULTS[2], "restart": "empty"}], "rule": {"name": "exact"}, "timing": FREE},
         {"faults": [{"kind": "crash", "agents": ["4"], "at": 20}], "model": {"family": "poisson"}},
         {"model": {"family": "gaussian-mean", "sd": 1, "hypotheses": [1, 2, 3]}, "rule": {"name": "minimum"}},
+        {
+            "model": {"family": "gaussian-mean", "sd": 1, "hypotheses": ["dry", "wet"], "parameters": [0, 1]},
+            "observations": {"truth": "wet"},
+            "faults": [{"kind": "join", "agents": ["2"], "at": 15}, {"kind": "stubborn", "agents": ["0"], "at": 9}],
+        },
         {"model": {"family": "gaussian"}, "observations": {"truth": [1e9, 2]}},
     ],
 )
