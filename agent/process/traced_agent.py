@@ -68,7 +68,7 @@ class TracedAgent(WatchedAgent):
 
     def step(self, message: Input, now_s: float) -> Effects | None:
         if is_frame := type(message) is m.Frame:
-            self._note(Received(now_s, message))  # type: ignore[arg-type]
+            self._note(Received(now_s, message))
         elif isinstance(message, Timeout):
             self._write_now(TimedOut(now_s, message.was_paused))
         else:

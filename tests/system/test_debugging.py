@@ -182,7 +182,7 @@ def up_to_block(number):
     ("spoil", "said"),
     [
         (lambda data: data[:-3], "is cut short"),
-        (up_to_block(50), "is missing or cut short"),
+        (up_to_block(20), "is missing or cut short"),
         (up_to_block(-2), "before its last report"),
         (lambda data: data[:5000] + bytes([data[5000] ^ 1]) + data[5001:], "damaged"),
         (lambda data: data[:5000] + bytes(500) + data[5500:], "is damaged at byte"),
