@@ -314,8 +314,8 @@ class Welcome(Tagged):
     rounds: int
     model: Model
     code: dict[str, dict[str, str]]  # by the path of each user's file: the SHA-256 of it and of its imports, by name
+    keeps_traces: bool
     observations: dict[str, Any]  # how to read the host's own file, if it has one
-    keeps_traces: bool = False
 
 
 class TracePiece(AboutAgent):

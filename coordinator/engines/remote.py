@@ -188,7 +188,7 @@ class RemoteHosts:
             for key, value in plan.supplier.options.model_dump(exclude_none=True).items()
             if key not in ("truth", "changes", "file")
         }
-        self._server.post(host, m.Welcome(share, plan.rounds, model, code, reading, bool(plan.trace_limit_bytes)))
+        self._server.post(host, m.Welcome(share, plan.rounds, model, code, bool(plan.trace_limit_bytes), reading))
 
     def _vacancy_for(self, hello: m.Hello) -> int | None:
         """The seat of a silent host that asked for the same as this one, and by preference had the same name."""

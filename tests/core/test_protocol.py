@@ -55,7 +55,7 @@ def test_garbage_is_malformed(data):
         decode(data)
 
 
-OPTIONS = encode(m.Welcome([], 1, m.Model("f", {}, {}, None, None), {}, {"any": None}))[:-1]
+OPTIONS = encode(m.Welcome([], 1, m.Model("f", {}, {}, None, None), {}, False, {"any": None}))[:-1]
 
 
 @pytest.mark.parametrize(
