@@ -166,8 +166,11 @@ class FreeFlows(Flows):
             neighbour, belief, (version, epoch) = self._neighbours.all[row], message[:width], message[-2:]
             own[0, belief == -np.inf] = -np.inf
             if neighbour.link is UP and epoch == neighbour.epoch:
-                self._adopt(row, message[width:-2], version)
-                if self._name < neighbour.name and version == said[row, -1]:
+                is_owner, flow = self._name < neighbour.name, message[width:-2]
+                is_offer = not is_owner and version > said[row, -1] and self._told is None
+                declines = is_offer and self._overdraws(own[0], -flow - flows[row])
+                self._adopt(row, -flows[row] if declines else flow, version)
+                if is_owner and version == said[row, -1]:
                     owned.append((row, weight, belief))
         settled = own[0] + (0.0 if self.owed is None else self.owed) if self._told is None else self._told[0]
         for row, weight, belief in owned:
@@ -178,6 +181,12 @@ class FreeFlows(Flows):
             return Heard.nothing(own)
         self.owed = owed_before  # A liar's flows follow its lie, so it learns by plain averaging.
         return heard.with_messages(np.vstack([own, heard.messages[1:, :width]]))
+
+    def _overdraws(self, belief: Array, gain: Array) -> bool:
+        """Owners go by an older belief, so together they may ask for more than the agent has. It then moves nothing."""
+        model, before = self._learner.model, belief if self.owed is None else belief + self.owed
+        was_proper, is_proper = model.is_proper(np.array([before, before + gain / self._stake])[:, : model.size])
+        return bool(was_proper and not is_proper)
 
     def _adopt(self, row: int, their_flow: Array, version: float) -> None:
         super()._adopt(row, their_flow, version)
