@@ -32,4 +32,6 @@ def decode_option(value: Any) -> Any:
         return np.array(value["array"], value["dtype"])
     if isinstance(value, dict):
         return {key: decode_option(item) for key, item in value.items()}
-    return [decode_option(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [decode_option(item) for item in value]
+    return value.copy() if isinstance(value, np.ndarray) else value

@@ -131,7 +131,8 @@ class Spawn(Struct, array_like=True, kw_only=True):
     model: Model
     prior: bytes
     rule: str
-    rule_options: dict[str, Any]
+    rule_options: dict[str, Any]  # Of an option that differs by agent, it has only its own row.
+    stream_keys: tuple[int, int]  # of the rule's own random stream, and of the shared one
     network_size: int | None
     origin: int  # the index under which its evidence is counted, if any is; an empty restart takes a new one
     origins: int  # how many such indices there are, or 0 if the rule needs none

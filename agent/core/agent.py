@@ -270,6 +270,7 @@ class Agent:
         spec = self.spec
         degree = columns([sum(neighbour.outward is not None for neighbour in spec.neighbours)])
         facts = {key: getattr(spec, key) for key in ("network_size", "origins", "incarnation")}
+        facts["stream_keys"] = np.array([spec.stream_keys], np.uint64)
         return make_rule(
             spec.rule, spec.rule_options, agents=[spec.agent], degree=degree, origin=np.array([spec.origin]), **facts
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from beliefwire.agent import plugins
 from beliefwire.agent.options import decode_option
-from beliefwire.agent.rules.averaging import Adaptive, Alone, Geometric, Linear, PushSum
+from beliefwire.agent.rules.averaging import Adaptive, Alone, Arithmetic, Geometric, Gossip, Linear, PushSum
 from beliefwire.agent.rules.exact import Exact
 from beliefwire.agent.rules.heard import Heard
 from beliefwire.agent.rules.minimum import Minimum
@@ -18,7 +18,9 @@ RULES: dict[str, type[Rule]] = {
     "geometric": Geometric,
     "adaptive": Adaptive,
     "exact": Exact,
+    "gossip": Gossip,
     "linear": Linear,
+    "arithmetic": Arithmetic,
     "minimum": Minimum,
     "push-sum": PushSum,
     "alone": Alone,

@@ -33,17 +33,46 @@ class Geometric(Rule):
         return fused
 
 
+class Gossip(Rule):
+    """Bayes, then a geometric mean with one agent, drawn by the weights. Evidence is conserved only on average."""
+
+    accumulates = True
+
+    def __init__(self, keep: float = 0.5) -> None:
+        if not 0 <= keep < 1:
+            raise ValueError("keep must be 0 or more, and below 1")
+        self.keep = keep
+
+    def send(self, belief: Array, evidence: Array) -> Array:
+        return belief + evidence
+
+    def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
+        theirs = heard.pick(self.random())
+        return self.keep * heard.own + (1 - self.keep) * theirs if self.keep else theirs  # 0 * -inf is NaN.
+
+
+def _plain(column: Array | float) -> Array | float:
+    """One number, if all agents have the same. numpy multiplies by it much faster than by a column."""
+    return column if np.ptp(column) else float(np.max(column))
+
+
 class Adaptive(Rule):
     """Forget at the rate delta, so as to follow a truth that changes or differs by community (Shumovskaia et al.)."""
 
-    def __init__(self, delta: float = 0.1) -> None:
-        if not 0 < delta < 1:
+    per_agent = ("delta", "gain")
+
+    def __init__(self, delta: Array | float = 0.1, gain: Array | float | None = None) -> None:
+        """The evidence is weighed by `gain`, which is delta unless it is given."""
+        self.retained, self.gain = _plain(1 - delta), _plain(delta if gain is None else gain)
+        if not np.all((delta > 0) & (delta < 1)):
             raise ValueError("delta must be between 0 and 1")
-        self.delta, self.holding = delta, False
+        if not np.all((self.gain > 0) & (self.gain < np.inf)):
+            raise ValueError("gain must be above 0, and finite")
+        self.holding = False
 
     def send(self, belief: Array, evidence: Array) -> Array:
         if not self.holding:
-            self.psi = (1 - self.delta) * belief + self.delta * evidence
+            self.psi = self.retained * belief + self.gain * evidence
             if np.abs(belief[:, 0]).min() < FADED:
                 faded = (np.abs(belief).max(axis=1) < FADED) & ~evidence.any(axis=1)
                 self.psi[faded] = belief[faded]
@@ -69,8 +98,26 @@ class Linear(Rule):
         return normalise(belief)
 
     def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
-        theirs = heard.reduce(lambda values, weights: log_sum(values + np.log(weights), axis=1)[:, 0], -np.inf)
-        return np.logaddexp(np.log(heard.own_weight) + normalise(belief + evidence), theirs)
+        return _arithmetic_mean(normalise(belief + evidence), heard)
+
+
+class Arithmetic(Rule):
+    """Bayes, then an arithmetic mean of the agent's posterior and its neighbours' posteriors."""
+
+    beliefs = "finite"
+
+    def send(self, belief: Array, evidence: Array) -> Array:
+        return normalise(belief + evidence)
+
+    def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
+        return _arithmetic_mean(heard.own, heard)
+
+
+def _arithmetic_mean(own: Array, heard: Heard) -> Array:
+    """It stays in logs, since a rival's probability soon underflows."""
+    theirs = heard.reduce(lambda values, weights: log_sum(values + np.log(weights), axis=1)[:, 0], -np.inf)
+    with np.errstate(divide="ignore"):
+        return np.logaddexp(np.log(heard.own_weight) + own, theirs)
 
 
 class PushSum(Rule):

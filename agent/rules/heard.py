@@ -74,16 +74,29 @@ class Heard:
         """How many neighbours were heard, as a column."""
         return np.bincount(self._listeners, minlength=self._agents)[:, None]
 
-    def reduce(self, function: Callable[[Array, Array], Array], otherwise: Array | float) -> Array:
+    def reduce(
+        self, function: Callable[..., Array], otherwise: Array | float, own: Array | tuple[Array, ...] = ()
+    ) -> Array:
         """Apply function(values, weights) to the neighbours' messages, or give `otherwise` where none was heard.
 
-        `values` has the axes (agents, neighbours, columns), and the function must collapse the second.
+        `values` has the axes (agents, neighbours, columns), and the function must collapse the second. It is called
+        for some agents at a time, so `own` takes any arrays with a row for each agent. The function then gets those
+        agents' rows of each as further arguments, with the axes (agents, 1, columns).
         """
         result = np.empty_like(self.own)
         result[:] = otherwise
+        own = own if isinstance(own, tuple) else (own,)
         for rows, speakers, weights in self.groups(self.messages.shape[1]):
-            result[rows] = function(self.messages[speakers], weights)
+            result[rows] = function(self.messages[speakers], weights, *[array[rows, None] for array in own])
         return result
+
+    def pick(self, chance: Array) -> Array:
+        """One message, drawn by the weights with a column of uniform numbers. It may be the agent's own."""
+        picked = np.arange(self._agents)
+        for rows, speakers, weights in self.groups(columns=1):
+            places = (weights[..., 0].cumsum(axis=1) <= chance[rows]).sum(axis=1)
+            picked[rows] = np.hstack([speakers, rows[:, None]])[np.arange(len(rows)), places]
+        return self.messages[picked]
 
     def groups(self, columns: int) -> Iterator[tuple[Indices, Indices, Array]]:
         """Agents who heard equally many, with their speakers and weights. `columns` of each are to be gathered."""

@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from beliefwire.agent.arrays import Array, Indices
+from beliefwire.agent.chance import Keys, uniforms
 from beliefwire.agent.rules.heard import Heard
 
 
@@ -35,9 +38,10 @@ class Rule(ABC):
         ""  # "mean" or "shares": agents keep ledgers of what crosses links (agent/core/ledgers.py)
     )
     needs_origins: ClassVar[bool] = False  # whether it is told `origin` and `origins`
+    per_agent: ClassVar[tuple[str, ...]] = ()  # the options that may differ by agent, each of which comes as a column
 
     # Set by the engine. As slots they stay out of vars(self), which is the rule's own state.
-    __slots__ = ("agents", "degree", "incarnation", "network_size", "origin", "origins", "round")
+    __slots__ = ("agents", "degree", "incarnation", "network_size", "origin", "origins", "round", "stream_keys")
     agents: Sequence[str]
     degree: Array  # how many neighbours listen in this round, as a column
     incarnation: int  # 0 at first; after a restart, higher than any before it in the run
@@ -45,6 +49,7 @@ class Rule(ABC):
     origin: Indices  # Each agent has a number below `origins`, and gets a new one when it restarts empty.
     origins: int
     round: int
+    stream_keys: Keys  # for each row: the key of its own random stream, and that of the shared one
 
     @classmethod
     def for_options(cls, options: Mapping[str, Any]) -> "type[Rule]":
@@ -61,6 +66,26 @@ class Rule(ABC):
     @abstractmethod
     def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
         """The belief at the end of the round."""
+
+    def random(self, columns: int = 1, shared: bool = False) -> Array:
+        """Uniform numbers between 0 and 1, in a row for each agent. With `shared`, all agents get the same ones.
+
+        They depend on the seed, the replicate, the agent, the round, and how many the round has drawn before them.
+        """
+        return self._draw_uniforms(columns, shared)
+
+    def normal(self, columns: int = 1, shared: bool = False) -> Array:
+        """Standard normal numbers from the same two streams."""
+        pairs = self._draw_uniforms(2 * columns, shared)
+        return np.sqrt(-2 * np.log(pairs[:, ::2])) * np.cos(2 * np.pi * pairs[:, 1::2])
+
+    def _draw_uniforms(self, columns: int, shared: bool) -> Array:
+        # The count is state, since an agent may restart between `send` and `update`.
+        name = "_shared_drawn" if shared else "_own_drawn"
+        round_, drawn = vars(self).get(name, (None, 0))
+        first = drawn if round_ == self.round else 0
+        vars(self)[name] = [self.round, first + int(columns)]
+        return uniforms(self.stream_keys[:, int(shared)], self.round, first, columns)
 
     def belief_sent(self, belief: Array, evidence: Array, message: Array) -> Array:
         """The belief that this round's message stands for, which `record.psi` stores."""

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from beliefwire.agent.core.pairs import split_into_sides
+from beliefwire.agent.options import encode_option
 from beliefwire.coordinator.control.agents import GONE, AgentRecord, AgentTable, State, Trigger
 from beliefwire.coordinator.plan.models import model_for_agents
 from beliefwire.coordinator.plan.plan import Plan
@@ -106,7 +107,8 @@ class Launcher:
             model=model_for_agents(plan.model, index),
             prior=prior.tobytes() if np.any(prior) else b"",
             rule=plan.rule_name,
-            rule_options=dict(plan.rule_options),
+            rule_options=encode_option(plan.options_of([index])),
+            stream_keys=tuple(plan.stream_keys[index].tolist()),
             network_size=network.size if plan.rule.needs_size else None,
             origin=(agent.origin or index) if plan.rule.needs_origins else index * bool(self._traced),
             traced=self._traced,

@@ -124,9 +124,13 @@ class ArrayEngine(Engine):
     def _make_rule(self) -> Rule:
         plan, network = self.plan, self.plan.network
         facts = {"network_size": network.size if plan.rule.needs_size else None, "origins": plan.origins}
-        return make_rule(
-            plan.rule_name, plan.rule_options, agents=network.names, degree=self._degree, origin=self._origin, **facts
-        )
+        rows = {
+            "agents": network.names,
+            "degree": self._degree,
+            "origin": self._origin,
+            "stream_keys": plan.stream_keys,
+        }
+        return make_rule(plan.rule_name, plan.options_of(slice(None)), **rows, **facts)
 
     @contextmanager
     def _blaming_agents(self) -> Iterator[None]:

@@ -70,7 +70,7 @@ def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, 
     model, belief = resolve_model(scenario.model, network, seed, sample, levels, table)
     prior = resolve_prior(scenario.model, model, belief, network, seed)
     points = Points(model, belief.likelihood, network, seed)
-    rule_name, rule_options = resolve_rule(scenario.rule, network.size * (belief.size + 1), options.on_hosts)
+    rule_name, rule_options, rule_columns = resolve_rule(scenario.rule, network, seed, belief.size, options.on_hosts)
     rule = find_rule(rule_name)
     stakes = stakes_for(rule, network, scenario.graph.uptime < 1 or network.contacts is not None)
     free, ticks_s = scenario.timing.mode == "free", _ticks(scenario.timing, network, seed)
@@ -101,6 +101,7 @@ def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, 
         prior=prior,
         rule_name=rule_name,
         rule_options=rule_options,
+        rule_columns=rule_columns,
         free=free,
         ticks_s=ticks_s,
         patience_s=seconds(scenario.timing.patience),

@@ -10,6 +10,7 @@ import numpy as np
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array, Mask
 from beliefwire.agent.beliefs import Belief
+from beliefwire.agent.chance import Keys, stream_keys
 from beliefwire.agent.rules import Rule, find_rule
 from beliefwire.agent.user_code import Code
 from beliefwire.agent.weights import links_on
@@ -44,7 +45,8 @@ class Plan:
     belief: Belief
     prior: Array  # a row for each agent, or one for all
     rule_name: str
-    rule_options: Mapping[str, Any]
+    rule_options: Mapping[str, Any]  # as the scenario gives them
+    rule_columns: Mapping[str, Array]  # those of the rule's `per_agent` options, each with a row for every agent
     free: bool
     ticks_s: Array
     patience_s: float
@@ -63,6 +65,14 @@ class Plan:
     @cached_property
     def rule(self) -> type[Rule]:
         return find_rule(self.rule_name).for_options(self.rule_options)
+
+    def options_of(self, agents: list[int] | slice) -> dict[str, Any]:
+        """What the constructor of these agents' rule is given."""
+        return {**self.rule_options, **{key: column[agents] for key, column in self.rule_columns.items()}}
+
+    @cached_property
+    def stream_keys(self) -> Keys:
+        return stream_keys(self.seed.number("rule"), self.network.size)
 
     @cached_property
     def outages(self) -> list[Outage]:

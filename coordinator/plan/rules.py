@@ -13,17 +13,21 @@ from beliefwire.agent.options import decode_option
 from beliefwire.agent.rules import RULES, Rule, find_rule
 from beliefwire.agent.rules.exact import Exact
 from beliefwire.coordinator.inputs.network import Network
+from beliefwire.coordinator.inputs.values import per_agent
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.scenario import schema
-from beliefwire.coordinator.scenario.fields import lower
+from beliefwire.coordinator.scenario.fields import as_toml, lower
+from beliefwire.coordinator.scenario.seed import Seed
 from beliefwire.protocol.codec import MAX_PAYLOAD_BYTES
 from beliefwire.protocol.errors import InputError, suggest
 
 MOST_VALUES_BY_ORIGIN = 6000  # in one message of the exact rule, past which it sums along a tree
 
 
-def resolve_rule(options: schema.Rule, values: int, is_private: bool) -> tuple[str, dict[str, Any]]:
-    """`values` is the size of all agents' beliefs together. `is_private` says that the data stays on its hosts."""
+def resolve_rule(
+    options: schema.Rule, network: Network, seed: Seed, belief_size: int, is_private: bool
+) -> tuple[str, dict[str, Any], dict[str, Array]]:
+    """The name, the options, and a column for each that is per agent. `is_private` says that data stays on hosts."""
     name = lower(options.name) if lower(options.name) in RULES else options.name
     try:
         kind = find_rule(name)
@@ -38,17 +42,26 @@ def resolve_rule(options: schema.Rule, values: int, is_private: bool) -> tuple[s
             hint = suggest(key, ["name", *parameters]) if parameters else ""
             raise InputError(f"rule: unknown key {key!r} for the rule {name!r}. {hint}".strip())
         expected = parameters[key].annotation if key in parameters else None
+        if key in kind.per_agent:
+            expected = None if isinstance(value, dict) else float
         try:
             settings[key] = TypeAdapter(expected).validate_python(value) if expected in (bool, int, float) else value
         except ValidationError as error:
             raise InputError(f"rule.{key}: {error.errors()[0]['msg'].replace('Input', 'it')}, not {value!r}") from None
+    columns = {key: _column(settings[key], f"rule.{key}", network, seed) for key in kind.per_agent if key in settings}
     try:
-        kind(**decode_option(settings))
+        kind(**decode_option(settings | columns))
     except Exception as error:
         raise InputError(f"rule: {error if name in RULES else plugins.explain(error)}") from None
     if kind is Exact and settings["method"] == "auto":
-        settings["method"] = "tree" if values > MOST_VALUES_BY_ORIGIN or is_private else "origin"
-    return name, settings
+        is_large = network.size * (belief_size + 1) > MOST_VALUES_BY_ORIGIN
+        settings["method"] = "tree" if is_large or is_private else "origin"
+    return name, settings, columns
+
+
+def _column(setting: Any, key: str, network: Network, seed: Seed) -> Array:
+    values = per_agent(as_toml(decode_option(setting)), key, network, seed)
+    return np.broadcast_to(values[:, None], (network.size, 1))
 
 
 def stakes_for(rule: type[Rule], network: Network, has_changing_links: bool) -> Array | None:

@@ -54,7 +54,7 @@ class Model(Section):
 
 
 class Rule(Section):
-    """How agents learn. Other keys go to the rule: `delta`, `tolerate`, `update_first`, or those of your own."""
+    """How agents learn. Other keys go to the rule: `delta`, `gain`, `keep`, `tolerate`, `update_first`, or your own."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Option]

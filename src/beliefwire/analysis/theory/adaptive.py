@@ -30,7 +30,8 @@ class SteadyState:
     def __init__(self, plan: Plan, belief: Finite, evidence: Expectation) -> None:
         assert plan.truth
         self._plan, self._belief, self._matrix = plan, belief, plan.network.matrix()
-        self._delta, truth, size = plan.rule_options["delta"], plan.truth.at(plan.rounds), plan.network.size
+        self._delta, truth, size = plan.rule_columns["delta"], plan.truth.at(plan.rounds), plan.network.size
+        self._gain = plan.rule_columns.get("gain", self._delta)
         self._truths = np.broadcast_to(truth, (size, truth.shape[1]))
         self._sides: Indices = np.broadcast_to(belief.index_of(own_best(plan, truth)), size)
         self._rivals = (np.arange(belief.size) != self._sides[:, None]) & (self._sides >= 0)[:, None]
@@ -40,7 +41,7 @@ class SteadyState:
     def describe(self) -> dict[str, Any]:
         """The means and variances of psi and mu are those of the log-ratio of the first two hypotheses."""
         plan, sided = self._plan, self._sides >= 0
-        psi = self._evidence.map(partial(self._mean_psi, self._delta))
+        psi = self._evidence.map(partial(self._mean_psi, self._delta, self._gain))
         mu = psi.map(self._matrix.dot)
         margins, errors = mu.lead(self._sides)
         first = np.zeros(len(sided), dtype=np.intp)
@@ -56,7 +57,7 @@ class SteadyState:
         # In free time a neighbour's belief is of an earlier tick, which keeps the means and changes the variances.
         if not plan.free and len(sided) <= DENSE_AGENTS and len(sided) * self._belief.size**2 <= MOST_COVARIANCES:
             spreads = self._belief.likelihood.ratio_covariance(self._truths, self._belief.points, 0)[:, 1, 1]
-            table["variance_psi"], table["variance_mu"] = variances(self._matrix.toarray(), spreads, self._delta)
+            table["variance_psi"], table["variance_mu"] = self._variances(spreads)
             for key, chances in self._error_probabilities(margins, errors, table["variance_mu"]).items():
                 table[key], state[key] = chances, float(chances[sided].mean())
                 state["error_probability_is_exact"] = plan.model.family == "gaussian-mean"
@@ -70,13 +71,20 @@ class SteadyState:
         return state
 
     def thresholds(self) -> dict[str, float | None]:
+        """delta0 is one delta for all. A gain that all share scales every log-ratio alike, and so does not move it."""
+        if np.ptp(self._delta) or np.ptp(self._gain):
+            return {}
         drifts = self._evidence.lead(np.zeros(len(self._sides), dtype=np.intp))[0][:, 1]
         applies = self._belief.size == 2 and self._plan.network.scheme == "uniform" and np.isfinite(drifts).all()
         found = {"delta0_block_model": _block_model_threshold(self._plan, drifts) if applies else None}
         return found | ({"delta0_matrix": self._threshold()} if len(drifts) <= DENSE_AGENTS else {})
 
-    def _mean_psi(self, delta: float, evidence: Array) -> Array:
-        return with_ruled_out(self._plan.network, partial(mean_before_fusion, self._matrix, delta=delta), evidence)
+    def _mean_psi(self, delta: Array | float, gain: Array | float, evidence: Array) -> Array:
+        mean = partial(mean_before_fusion, self._matrix, delta=delta, gain=gain)
+        return with_ruled_out(self._plan.network, mean, evidence)
+
+    def _variances(self, spreads: Array) -> tuple[Array, Array]:
+        return variances(self._matrix.toarray(), self._gain[:, 0] ** 2 * spreads, self._delta)
 
     def _error_probabilities(self, margins: Array, errors: Array, variance_mu: Array) -> dict[str, Array]:
         """The chance that an agent's own side is not its one likeliest hypothesis, if the log-ratios are Gaussian."""
@@ -97,10 +105,10 @@ class SteadyState:
     def _covariances(self, side: int) -> Array:
         """For each agent, the covariance in mu of the log-ratios of one side to its rivals."""
         own = self._belief.likelihood.ratio_covariance(self._truths, self._belief.points, side)
-        own, matrix = np.delete(np.delete(own, side, axis=1), side, axis=2), self._matrix.toarray()
+        own = np.delete(np.delete(own, side, axis=1), side, axis=2)
         steady = np.empty_like(own)
         for row, column in zip(*np.triu_indices(own.shape[1]), strict=True):
-            steady[:, row, column] = steady[:, column, row] = variances(matrix, own[:, row, column], self._delta)[1]
+            steady[:, row, column] = steady[:, column, row] = self._variances(own[:, row, column])[1]
         return steady
 
     def _threshold(self) -> float | None:
@@ -108,7 +116,7 @@ class SteadyState:
         evidence = self._evidence.mean
 
         def worst_margin(delta: float) -> float:
-            margins = Expectation((self._matrix @ self._mean_psi(delta, evidence))[None]).lead(self._sides)[0]
+            margins = Expectation((self._matrix @ self._mean_psi(delta, delta, evidence))[None]).lead(self._sides)[0]
             return float(np.clip(margins[self._rivals].min(initial=1), -1e100, 1) + ROUNDING)
 
         # A margin that is only small far from the agents that have it is no tie. One that nobody feeds is.
@@ -122,21 +130,21 @@ class SteadyState:
         return 0.0
 
 
-def mean_before_fusion(matrix: Any, drifts: Array, delta: float) -> Array:
-    """delta (I - (1 - delta) A)^-1 d, for each column d."""
-    system = sparse.eye_array(len(drifts)) - (1 - delta) * matrix
+def mean_before_fusion(matrix: Any, drifts: Array, delta: Array | float, gain: Array | float) -> Array:
+    """(I - (1 - delta) A)^-1 gain d, for each column d. `delta` and `gain` may be columns."""
+    system = sparse.csr_array(sparse.eye_array(len(drifts)) - matrix * (1 - delta))
     if len(drifts) <= DENSE_AGENTS:
-        return np.linalg.solve(system.toarray(), delta * drifts)
-    means = delta * drifts
+        return np.linalg.solve(system.toarray(), gain * drifts)
+    means = gain * drifts
     for column in means.T:
         solution, failed = bicgstab(system, column, rtol=1e-10, maxiter=2000)
         column[:] = spsolve(sparse.csc_array(system), column) if failed else solution
     return means
 
 
-def variances(matrix: Array, spreads: Array, delta: float) -> tuple[Array, Array]:
+def variances(matrix: Array, spreads: Array, delta: Array) -> tuple[Array, Array]:
     """Of psi and of mu. The covariance is a geometric series in A, summed by doubling the number of its terms."""
-    covariance, step = np.diag(delta**2 * spreads), (1 - delta) * matrix
+    covariance, step = np.diag(spreads), (1 - delta) * matrix
     while step.sum(axis=1).max() > 1e-5:
         covariance, step = covariance + step @ covariance @ step.T, step @ step
     return np.diag(covariance), ((matrix @ covariance) * matrix).sum(axis=1)

@@ -33,4 +33,7 @@ def gathering(plan: Plan, limit: Limit) -> Gathering | None:
         return partial(with_ruled_out, network, partial(total_reaching, network))
     if plan.rule_name in ("geometric", "push-sum") and (network.reversible or not plan.free):
         return pooling(plan, limit)
+    # An agent that gossips with several closed groups swings between them for good, and so has no limit.
+    if plan.rule_name == "gossip" and not plan.free and (limit.is_common or network.reversible):
+        return pooling(plan, limit)
     return None
