@@ -17,7 +17,7 @@ from beliefwire.protocol.errors import InputError
 
 Parts = tuple[str, ...]  # of a module's dotted name; a last part "*" stands for every module in that package
 NEVER_USERS = sys.stdlib_module_names | {"beliefwire", "__main__"}
-_INSTALLED = {"site-packages", "dist-packages"}
+INSTALLED = {"site-packages", "dist-packages"}
 
 
 class File(NamedTuple):
@@ -118,6 +118,6 @@ def _place(parts: Parts, root: Path, own: str) -> Path | None:
                 place = origin.parent if spec.submodule_search_locations else origin.with_suffix("")
             elif spec and not place.is_dir():
                 place = Path(next(iter(spec.submodule_search_locations or ()), place)).absolute()
-    if _INSTALLED & {*place.parts} or any(place.glob("*.so")):  # Compiled code can be neither copied nor loaded twice.
+    if INSTALLED & {*place.parts} or any(place.glob("*.so")):  # Compiled code can be neither copied nor loaded twice.
         return None
     return place.joinpath(*parts[1:])

@@ -75,11 +75,13 @@ def load_scenario(
     return scenario
 
 
-def for_other_processes(scenario: Scenario) -> Scenario:
+def for_other_processes(scenario: Scenario, by_value: bool = False) -> Scenario:
     """The scenario with each class or function in memory replaced by its file."""
     for (section, key), reference in code_references(scenario).items():
         try:
-            changed = getattr(scenario, section).model_copy(update={key: objects.for_other_processes(reference)})
+            changed = getattr(scenario, section).model_copy(
+                update={key: objects.for_other_processes(reference, by_value)}
+            )
         except InputError as error:
             raise InputError(f"{section}.{key}: {error}") from None
         scenario = scenario.model_copy(update={section: changed})

@@ -34,12 +34,14 @@ def file_reference(reference: str) -> str | None:
     return next((f"{Path(file).resolve()}:{name}" for name, value in vars(module).items() if value is thing), None)
 
 
-def for_other_processes(reference: str) -> str:
-    """A reference that means the same in any process."""
+def for_other_processes(reference: str, by_value: bool = False) -> str:
+    """A reference that means the same in any process. With `by_value`, one that has no file is left to be packed."""
     if not reference.startswith(plugins.IN_MEMORY):
         return reference
     name, in_file = reference.split(":")[1], file_reference(reference)
     way_out = 'or call run with engine="simulated"'
+    if not in_file and by_value:
+        return reference
     if not in_file:
         raise InputError(
             f"{name} was made in a notebook, a function or __main__, or is a partial with no name in its module, so "

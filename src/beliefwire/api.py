@@ -1,6 +1,6 @@
 """The Python API. The command line is built on the same steps."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -73,7 +73,7 @@ def inspect(source: Source, /, set: Mapping[str, Any] | None = None) -> dict[str
 
 def sweep(
     source: Source,
-    values: Mapping[str, Sequence[Any]],
+    values: Mapping[str, Iterable[Any]],
     /,
     engine: str | None = None,
     out: str | Path | None = None,

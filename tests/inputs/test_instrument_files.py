@@ -7,8 +7,8 @@ from helpers import final_beliefs, of_agents
 
 import beliefwire
 from beliefwire import InputError
-from beliefwire.cli.experiments import _listed
 from beliefwire.coordinator.plan.building import make_plan
+from beliefwire.experiments.sweep_values import parse_values
 
 
 def scenario(source, family="gaussian-mean", graph=None, **options):
@@ -200,6 +200,6 @@ def test_inspect_shows_the_first_edges_and_readings(start, write):
 
 
 def test_a_swept_value_may_hold_a_comma():
-    assert _listed('"one, two",three,[4, 5],it\'s') == ["one, two", "three", [4, 5], "it's"]
+    assert parse_values('"one, two",three,[4, 5],it\'s') == ["one, two", "three", [4, 5], "it's"]
     with pytest.raises(InputError, match="quotes"):
-        _listed('"one,two')
+        parse_values('"one,two')

@@ -14,7 +14,12 @@ SHOWN_METRICS = ("error", "disagreement", "coverage", "width", "share_right", "r
 
 def sweep(
     scenario: ScenarioArgument,
-    values: Annotated[list[str], Argument(metavar="KEY=A,B,C ...", help="Every combination is run.")],
+    values: Annotated[
+        list[str],
+        Argument(
+            metavar="KEY=A,B,C ...", help="Every combination is run. 1..9, 0.1..0.5:5 and 0.001..1:4:log are ranges."
+        ),
+    ],
     out: Out = None,
     engine: Annotated[EngineName | None, Option(help="Default: array where it can, or else simulated.")] = None,
     settings: Settings = None,
@@ -24,9 +29,10 @@ def sweep(
     """Run a scenario over the values of some keys. The same command again resumes it."""
     from beliefwire.cli.progress import progress_bar
     from beliefwire.coordinator.scenario.loading import split_settings
+    from beliefwire.experiments.sweep_values import parse_values
     from beliefwire.experiments.sweeps import Sweep, combinations
 
-    swept = {key: _listed(text) for key, text in split_settings(values).items()}
+    swept = {key: parse_values(text) for key, text in split_settings(values).items()}
     fixed = changes(settings)
     if len(swept) < len(values) or swept.keys() & fixed.keys():
         raise InputError("A key is given twice. List all its values in one place, as in graph.n=10,100.")
@@ -38,22 +44,6 @@ def sweep(
     print(f"Results: {plan.folder / 'sweep.csv'} ({len(plan.settings):,} setting(s), {len(table):,} row(s))")
     if (table["status"] != "finished").any():
         raise Exit(3)
-
-
-def _listed(text: str) -> list[Any]:
-    from beliefwire.coordinator.scenario.loading import parse_value
-
-    if isinstance(whole := parse_value(f"[{text}]"), list):
-        return whole
-    values, pieces = [], text.split(",")
-    while pieces:  # Beside bare words, a quoted string, a list or a table runs on to the comma that completes it.
-        word = pieces.pop(0)
-        while word.lstrip().startswith(('"', "'", "[", "{")) and not isinstance(parse_value(f"[{word}]"), list):
-            if not pieces:
-                raise InputError(f"{word!r} is not a whole TOML value. Check its quotes and brackets.")
-            word += f",{pieces.pop(0)}"
-        values.append(parse_value(word))
-    return values
 
 
 def reproduce(

@@ -18,11 +18,13 @@ from beliefwire.coordinator.scenario import Scenario
 from beliefwire.coordinator.scenario.bundle import (
     DATA_KEYS,
     bundle,
+    code_references,
     digest_of,
     entry_point_digests,
     value_at,
     with_value_at,
 )
+from beliefwire.coordinator.scenario.by_value import Packed, pack
 from beliefwire.protocol.errors import RunError
 
 
@@ -34,6 +36,7 @@ class Task(NamedTuple):
     files: dict[str, bytes]  # for any other worker
     sha256: dict[str, str]  # of the data files, by their names in the table
     entry_points: dict[str, dict[str, str]]
+    objects: dict[tuple[str, str], Packed]  # code that has no file, by its section and key
 
     @contextmanager
     def opened(self) -> Iterator[Scenario]:
@@ -44,7 +47,8 @@ class Task(NamedTuple):
                 Path(folder, name).write_bytes(contents)
             plugins.use(self.code)
             self._verify(folder)
-            yield Scenario.model_validate(self.table, context=Path(folder).joinpath)
+            table = _replaced(self.table, {place: packed.unpack() for place, packed in self.objects.items()})
+            yield Scenario.model_validate(table, context=Path(folder).joinpath)
             self._verify(folder)
 
     def _verify(self, folder: str) -> None:
@@ -60,6 +64,11 @@ class Inputs:
         self._tables = [scenario.as_table() for scenario in scenarios]
         self._bundles = [bundle(table) for table in self._tables]
         self._entry_points = [entry_point_digests(table) for table in self._tables]
+        packed = cache(pack)
+        self._objects = [
+            {place: packed(name) for place, name in code_references(s).items() if name.startswith(plugins.IN_MEMORY)}
+            for s in scenarios
+        ]
         self._sha256 = {path: digest_of(path) for path in {path for b in self._bundles for path in b.data.values()}}
         self._places = {path: path for path in self._sha256}
         self._read = cache(Path.read_bytes)
@@ -67,7 +76,10 @@ class Inputs:
     def digests(self) -> list[str]:
         """One for each setting, of all that its result depends on, and of no path."""
         found = []
-        for (table, data, code), entry_points in zip(self._bundles, self._entry_points, strict=True):
+        for (table, data, code), entry_points, objects in zip(
+            self._bundles, self._entry_points, self._objects, strict=True
+        ):
+            table = _replaced(table, {place: packed.digest for place, packed in objects.items()})
             files = {name: self._sha256[path] for name, path in data.items()}
             facts = table, files, {folder: digests(each) for folder, each in code.items()}, entry_points
             found.append(sha256(json.dumps(facts, sort_keys=True, default=_described).encode()).hexdigest())
@@ -85,12 +97,18 @@ class Inputs:
             files = {name: file.source for name, file in bundled.code_files.items()}
             files |= {name: self._read(self._places[path]) for name, path in bundled.data.items()}
             expected = {name: self._sha256[path] for name, path in bundled.data.items()}
-            return Task(bundled.table, [], files, expected, entry_points)
+            return Task(bundled.table, [], files, expected, entry_points, self._objects[number])
         for key in DATA_KEYS:
             if isinstance(path := value_at(table, key), str):
                 table = with_value_at(table, key, str(self._places[Path(path)]))
         expected = {str(self._places[path]): self._sha256[path] for path in bundled.data.values()}
-        return Task(table, list(bundled.code.values()), {}, expected, entry_points)
+        return Task(table, list(bundled.code.values()), {}, expected, entry_points, self._objects[number])
+
+
+def _replaced(table: dict[str, Any], values: dict[tuple[str, str], str]) -> dict[str, Any]:
+    for key, value in values.items():
+        table = with_value_at(table, key, value)
+    return table
 
 
 def _described(value: Any) -> str:

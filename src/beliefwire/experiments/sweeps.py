@@ -5,12 +5,13 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
+from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
-from itertools import product
+from itertools import islice, product
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,12 +31,12 @@ from beliefwire.coordinator.scenario import Scenario, limits
 from beliefwire.coordinator.scenario.loading import for_other_processes, load_scenario
 from beliefwire.coordinator.scenario.versioned import read_versioned
 from beliefwire.experiments.sweep_inputs import Inputs, Task
+from beliefwire.experiments.sweep_values import MOST_SETTINGS
 from beliefwire.protocol.errors import InputError, RunError
 from beliefwire.streams import guard_streams
 
 FORMAT = 2
 LIBRARIES = ("networkx", "numpy", "scipy")  # Their releases may draw other numbers from a seed.
-MOST_SETTINGS = 100_000
 
 
 class Setting(NamedTuple):
@@ -56,11 +57,24 @@ def _label(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, int | float | str | None):
         return value
+    if isinstance(value, partial):
+        given = [*map(str, value.args), *(f"{key}={item}" for key, item in value.keywords.items())]
+        return f"{plugins.name_of(value)}({', '.join(given)})"
     return plugins.name_of(value) if callable(value) else str(value)
 
 
-def combinations(source: Any, values: Mapping[str, Sequence[Any]], fixed: Mapping[str, Any] = {}) -> list[Setting]:
-    if not values or not all(pd.api.types.is_list_like(options) and len(options) for options in values.values()):
+def _listed(key: str, options: Iterable[Any]) -> list[Any]:
+    """An endless iterator is cut off just past the limit, which then refuses it."""
+    listed = list(islice(options, MOST_SETTINGS + 1)) if pd.api.types.is_list_like(options) else []
+    code = {id(option): _label(option) for option in listed if callable(option)}
+    if len(set(code.values())) < len(code):
+        raise InputError(f"{key}: two of the values have the same name, so the table could not tell them apart.")
+    return listed
+
+
+def combinations(source: Any, swept: Mapping[str, Iterable[Any]], fixed: Mapping[str, Any] = {}) -> list[Setting]:
+    values = {key: _listed(key, options) for key, options in swept.items()}
+    if not values or not all(values.values()):
         raise InputError("A sweep needs at least one key, and a list of values for each, as in graph.n=10,100.")
     limits.within(prod(map(len, values.values())), MOST_SETTINGS, "The number of settings")
     values = {key: [fixed[key]] if key in fixed else options for key, options in values.items()}
@@ -71,7 +85,7 @@ def combinations(source: Any, values: Mapping[str, Sequence[Any]], fixed: Mappin
 class Sweep:
     def __init__(self, settings: list[Setting], engine: str | None, folder: Path | None, name: str = "sweep") -> None:
         """Without an engine, a setting runs on `array` if it can, or else on `simulated`."""
-        self.settings = settings = [_checked(setting) for setting in settings]
+        self.settings = settings = [_checked(setting, engine) for setting in settings]
         self._inputs = Inputs([setting.scenario for setting in settings])
         labels = [setting.shown for setting in settings]
         facts = [FORMAT, __version__, *map(version, LIBRARIES), engine, labels, [s.keeps_beliefs for s in settings]]
@@ -198,9 +212,11 @@ def _naming(setting: Setting) -> Iterator[None]:
         raise InputError(f"With {setting}: {error}") from None
 
 
-def _checked(setting: Setting) -> Setting:
+def _checked(setting: Setting, engine: str | None) -> Setting:
+    """Workers unpack code that has no file. Agents in processes of their own never unpickle anything."""
     with _naming(setting):
-        return setting._replace(scenario=for_other_processes(setting.scenario))
+        by_value = not (engine and find_engine(engine).starts_processes)
+        return setting._replace(scenario=for_other_processes(setting.scenario, by_value))
 
 
 def _choose_engine(setting: Setting, engine: str | None) -> str:
