@@ -12,15 +12,11 @@ if TYPE_CHECKING:
 class Result(StoredRun):
     """A run directory's tables, with the plots, report and export that are made from them."""
 
-    def plot(self, kind: str = "beliefs", ax: "Axes | None" = None) -> "Axes":
-        """Draw beliefs, error, consensus, optimality, coverage, communities, ball, graph or weights."""
-        from beliefwire.analysis.plots.curves import draw
+    def plot(self, kind: str = "beliefs", ax: "Axes | None" = None, agent: str | int | None = None) -> "Axes":
+        """Draw one of the plots that docs/figures.md lists. Some can show one `agent` in place of the network."""
+        from beliefwire.analysis.plots.catalogue import draw
 
-        if ax is None:
-            from matplotlib import pyplot
-
-            ax = pyplot.subplots(layout="constrained")[1]
-        draw(self, kind, ax)
+        draw(self, kind, ax := ax or _new_axes(), agent)
         return ax
 
     def report(self, figures: bool = False) -> Path:
@@ -34,3 +30,9 @@ class Result(StoredRun):
         from beliefwire.analysis.export import export
 
         return export(self, Path(folder) if folder else self.path / "export")
+
+
+def _new_axes() -> "Axes":
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]

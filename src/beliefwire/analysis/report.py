@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from beliefwire.analysis.plots.curves import PLOTS, draw
+from beliefwire.analysis.plots.catalogue import PLOTS, draw
 from beliefwire.analysis.plots.style import new_figure, save
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.analysis.theory.wording import predictions_in_words
@@ -46,15 +46,14 @@ def write_report(result: StoredRun, figures: bool) -> Path:
 
 
 def _figures(result: StoredRun, as_files: bool) -> Iterator[dict[str, Any]]:
-    for kind, (_, title) in PLOTS.items():
+    for kind, plot in PLOTS.items():
+        if not plot.suits(result):
+            continue
         figure, ax = new_figure()
-        if not as_files:  # fitting the margins would take longer than drawing
-            figure.set_layout_engine(None)
-            figure.subplots_adjust(left=0.15, right=0.97, bottom=0.13, top=0.95)
         with suppress(InputError):  # not every run has something for every plot
             numbers = draw(result, kind, ax)
             if as_files:
                 save(figure, numbers, result.path / "figures" / kind)
             image = io.BytesIO()
             figure.savefig(image, format="png", dpi=130, pil_kwargs={"compress_level": 3})
-            yield {"title": title, "png": b64encode(image.getvalue()).decode()}
+            yield {"title": plot.title, "png": b64encode(image.getvalue()).decode()}

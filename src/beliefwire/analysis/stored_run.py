@@ -44,6 +44,11 @@ class StoredRun:
     def scenario(self) -> dict[str, Any]:
         return tomllib.loads((self.path / "scenario.toml").read_text(encoding="utf-8"))
 
+    @property
+    def changes(self) -> list[dict[str, Any]]:
+        """The changes of truth that came within the run."""
+        return [c for c in self.scenario["observations"].get("changes", []) if c["at"] <= self.summary["rounds"]]
+
     @cached_property
     def predictions(self) -> dict[str, Any]:
         path = self.path / "predictions.json"
@@ -108,6 +113,21 @@ class StoredRun:
             return pd.read_parquet(path) if path.is_file() or any(path.glob("part-*")) else pd.DataFrame()
         except (OSError, ValueError) as error:
             raise InputError(f"{path} is damaged: {error}") from None
+
+
+def first_replicate(table: "pd.DataFrame") -> "pd.DataFrame":
+    return table if table.empty else table[table["replicate"] == table["replicate"].min()]
+
+
+def hypothesis_names(summary: dict[str, Any]) -> list[str]:
+    """As a figure shows them. There are none if the belief is not over hypotheses."""
+
+    def name(value: Any) -> str:
+        if isinstance(value, list):
+            return f"({', '.join(map(name, value))})"
+        return value if isinstance(value, str) else f"{value:.14g}"
+
+    return list(map(name, summary["hypotheses"] or ()))
 
 
 def _read_summary(path: Path) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Plots of one run over time. Each draws on an axis and returns the numbers that it drew, or None if it has none."""
 
-from collections.abc import Callable
 from itertools import cycle
 from typing import Any, TypeAlias
 
@@ -8,12 +7,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from beliefwire.analysis.plots.graphs import estimate_column, plot_graph, plot_weights
-from beliefwire.analysis.plots.style import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, VERMILION, finish, literal
-from beliefwire.analysis.stored_run import StoredRun
+from beliefwire.analysis.plots.graphs import estimate_column
+from beliefwire.analysis.plots.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PALETTE,
+    VERMILION,
+    finish,
+    hypothesis_labels,
+    titled,
+)
+from beliefwire.analysis.stored_run import StoredRun, first_replicate
 from beliefwire.analysis.theory.concentration import mass_outside
 from beliefwire.coordinator.recording.favoured import are_named
-from beliefwire.protocol.errors import InputError, suggest
 
 MOST_LINES = 100
 Numbers: TypeAlias = pd.DataFrame | None
@@ -30,7 +39,14 @@ def band(ax: Axes, table: pd.DataFrame, column: str, label: str, colour: str, st
     return numbers.reset_index().assign(series=label)
 
 
-def _mark_faults(result: StoredRun, ax: Axes) -> None:
+def opacity_of(lines: int) -> float:
+    return float(max(0.25, lines**-0.25))
+
+
+def mark_events(result: StoredRun, ax: Axes) -> None:
+    """The faults that are not there throughout, and the changes of truth."""
+    for number, change in enumerate(result.changes):
+        ax.axvline(change["at"], color=INK, linewidth=0.9, linestyle=":", label=None if number else "truth changes")
     labelled = set()
     last = result.metrics["round"].max()
     for fault in result.summary.get("faults", []):
@@ -53,9 +69,9 @@ def _curves(
     # Errors over hypotheses are often exactly 0, and those of an adaptive rule hardly fall.
     if log and len(leading) and (leading > 1e-13).mean() > 0.9 and leading.max() > 4 * leading.min():
         ax.set_yscale("log")
-        if not result.summary.get("faults") and not result.scenario["observations"].get("changes"):
+        if not result.summary.get("faults") and not result.changes:
             ax.set_xscale("log")
-    _mark_faults(result, ax)
+    mark_events(result, ax)
     finish(ax, "round", title)
     return numbers
 
@@ -98,9 +114,15 @@ def plot_coverage(result: StoredRun, ax: Axes) -> Numbers:
     return numbers
 
 
+def plot_share_right(result: StoredRun, ax: Axes) -> Numbers:
+    numbers = _curves(result, ax, [("share_right", "network", BLUE, "-")], "share of agents that are right", log=False)
+    ax.set_ylim(-0.02, 1.02)
+    return numbers
+
+
 def plot_beliefs(result: StoredRun, ax: Axes) -> Numbers:
     """Each agent's estimate or, between two hypotheses, its belief in the second."""
-    beliefs = result.beliefs[result.beliefs["replicate"] == result.beliefs["replicate"].min()]
+    beliefs = first_replicate(result.beliefs)
     agents = result.agents.iloc[:: -(-len(result.agents) // MOST_LINES)]
     beliefs = beliefs[beliefs["agent"].isin(agents["agent"])]
     values, title, is_estimate = estimate_column(result, beliefs)
@@ -115,14 +137,14 @@ def plot_beliefs(result: StoredRun, ax: Axes) -> Numbers:
         else ["agents"] * len(agents)
     )
     for (name, members), colour in zip(agents["agent"].groupby(np.asarray(groups)), PALETTE, strict=False):
-        drawn = ax.plot(lines.index, lines[members], color=colour, linewidth=0.9, alpha=max(0.25, len(agents) ** -0.25))
-        drawn[0].set_label(literal(name))
-    metrics = result.metrics[result.metrics["replicate"] == result.metrics["replicate"].min()]
+        drawn = ax.plot(lines.index, lines[members], color=colour, linewidth=0.9, alpha=opacity_of(len(agents)))
+        drawn[0].set_label(titled("community", name))
+    metrics = first_replicate(result.metrics)
     for prefix, style, colour in (("centralised", "-", INK), ("target", "--", GREY)) if is_estimate else ():
         column = next(name for name in metrics if name.startswith(prefix))
         if metrics[column].notna().any() and (prefix != "target" or "truth" in result.scenario["observations"]):
             ax.plot(metrics["round"], metrics[column], style, color=colour, linewidth=1.3, label=prefix)
-    _mark_faults(result, ax)
+    mark_events(result, ax)
     finish(ax, "round", title)
     return lines.reset_index().melt("round")
 
@@ -136,15 +158,15 @@ def plot_communities(result: StoredRun, ax: Axes) -> Numbers:
     predicted = result.predictions.get("adaptive", {}).get("communities", {})
     parts = []
     for name, colour in zip(largest, cycle(PALETTE)):
-        numbers = band(ax, table[table["community"] == name], column, literal(name), colour)
+        numbers = band(ax, table[table["community"] == name], column, titled("community", name), colour)
         if name in predicted:
             numbers["predicted"] = predicted[name]["mean_mu"]
             ax.axhline(predicted[name]["mean_mu"], color=colour, linestyle="--", linewidth=1)
         parts.append(numbers)
     if predicted:
         ax.plot([], [], "--", color=GREY, linewidth=1, label="predicted")
-    _mark_faults(result, ax)
-    first, second = result.summary["hypotheses"][:2] if column == "log_ratio" else ("", "")
+    mark_events(result, ax)
+    first, second = hypothesis_labels(result.summary)[:2] if column == "log_ratio" else ("", "")
     finish(ax, "round", f"mean log-ratio of {first} to {second}" if column == "log_ratio" else "mean estimate")
     return pd.concat(parts)
 
@@ -165,25 +187,3 @@ def draw_ball(ax: Axes, numbers: pd.DataFrame, bound: dict[str, Any]) -> None:
     ax.plot(numbers["round"], numbers["mean"], color=BLUE, label="measured, mean")
     ax.set(yscale="log", ylim=(max(1e-16, numbers["mean"].min() / 3), 30))
     finish(ax, "round", "belief outside [{:.3g}, {:.3g}]".format(*bound["ball"]))
-
-
-PLOTS: dict[str, tuple[Callable[[StoredRun, Axes], Numbers], str]] = {
-    "beliefs": (plot_beliefs, "Beliefs over time"),
-    "graph": (plot_graph, "The graph, coloured by final belief"),
-    "error": (plot_error, "Error, beside the baselines"),
-    "consensus": (plot_consensus, "Disagreement"),
-    "communities": (plot_communities, "Communities"),
-    "coverage": (plot_coverage, "Coverage"),
-    "optimality": (plot_optimality, "Distances to optimality and consensus"),
-    "ball": (plot_ball, "Concentration, beside the published bound"),
-    "weights": (plot_weights, "The weight matrix"),
-}
-
-
-def draw(result: StoredRun, kind: str, ax: Axes) -> pd.DataFrame:
-    if kind not in PLOTS:
-        raise InputError(f"There is no plot {kind!r}. {suggest(kind, PLOTS)}")
-    numbers = None if result.metrics.empty or result.beliefs.empty else PLOTS[kind][0](result, ax)
-    if numbers is None:
-        raise InputError(f"This run has nothing to show in the plot {kind!r}.")
-    return numbers

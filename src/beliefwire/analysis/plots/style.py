@@ -1,13 +1,19 @@
 """The look of every figure, and how one is saved."""
 
+import re
+from math import ceil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 
 from beliefwire.analysis.export import write_csv
+from beliefwire.analysis.stored_run import hypothesis_names
 from beliefwire.coordinator.recording.directory import replacing
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
@@ -21,7 +27,8 @@ BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW = (
     "#F0E442",
 )
 PALETTE = [BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, YELLOW, "#000000"]
-GREY, INK = "#8a8f98", "#222222"
+HUES = PALETTE[:6]  # Yellow is too pale for a line, and black is for what theory says.
+FAINT, GREY, INK = "#c3c7cd", "#8a8f98", "#222222"
 FORMATS = ("png", "svg", "pdf")
 
 
@@ -41,8 +48,30 @@ def finish(ax: Axes, x: str, y: str, legend: bool = True) -> None:
             axis.minorticks_off()  # they add little, and take most of the time to draw
     ax.grid(color="#e6e8eb", linewidth=0.6)
     ax.set_axisbelow(True)
-    if legend and ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize="small", framealpha=0.85, edgecolor="none")
+    if legend:
+        add_legend(ax)
+
+
+def add_legend(ax: Axes) -> None:
+    """It goes above the axes, where it covers no data, in as many columns as fit."""
+    labels = ax.get_legend_handles_labels()[1]
+    if not labels:
+        return
+    size = FontProperties(size="small").get_size_in_points()
+    room = 0.9 * ax.bbox.width / ax.figure.dpi * 72 / size  # in ems
+    widths = [3.2 + 0.58 * len(re.sub(r"\\[a-z]+|[$^_]", "", label)) for label in labels]
+    columns = max(
+        count
+        for count in range(1, min(len(labels), 8) + 1)
+        if count == 1 or sum(part.max() for part in np.array_split(widths, count)) <= room
+    )
+    columns = ceil(len(labels) / ceil(len(labels) / columns))  # The fewest that need no more rows.
+    spacing = {"borderaxespad": 0.2, "borderpad": 0.2, "columnspacing": 1.2, "handlelength": 1.6, "handletextpad": 0.5}
+    legend = ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, fontsize=size, frameon=False, **spacing)
+    for line in legend.get_lines():
+        line.set_alpha(1)
+    if title := ax.get_title():
+        ax.set_title(title, fontsize=ax.title.get_fontsize(), pad=8 + 1.6 * size * ceil(len(labels) / columns))
 
 
 def literal(text: object) -> str:
@@ -50,10 +79,20 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$").lstrip("_")[:40]
 
 
+def titled(noun: str, name: object) -> str:
+    """A bare number in a legend does not say what it is, so it gets the noun."""
+    return f"{noun} {literal(name)}" if re.fullmatch(r"[-+.,()e \d]*\d\)?", str(name)) else literal(name)
+
+
+def hypothesis_labels(summary: dict[str, Any]) -> list[str]:
+    return [titled("\N{GREEK SMALL LETTER THETA} =", name) for name in hypothesis_names(summary)]
+
+
 def save(figure: Figure, numbers: pd.DataFrame, stem: Path) -> None:
     """In every format, with the plotted numbers beside."""
     for extension in FORMATS:
-        with replacing(stem.with_name(f"{stem.name}.{extension}")) as path:
+        # Publishers refuse matplotlib's default of Type 3 fonts.
+        with replacing(stem.with_name(f"{stem.name}.{extension}")) as path, rc_context({"pdf.fonttype": 42}):
             figure.savefig(path, format=extension, dpi=200)
         figure.set_layout_engine("none")  # once is enough
     write_csv(numbers, stem.with_name(f"{stem.name}.csv"))

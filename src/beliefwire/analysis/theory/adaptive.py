@@ -12,7 +12,7 @@ from beliefwire.agent.arrays import ROUNDING, Array, Indices
 from beliefwire.agent.beliefs import Expectation, Finite
 from beliefwire.agent.beliefs.expectation import STANDARD_ERRORS
 from beliefwire.analysis.theory.orthant import chance_of_any_not_positive
-from beliefwire.analysis.theory.rates import by_agent
+from beliefwire.analysis.theory.rates import LISTED_RATES, by_agent
 from beliefwire.coordinator.plan.fit import own_best
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.reach import passed_on, with_ruled_out
@@ -67,7 +67,8 @@ class SteadyState:
                 for name in np.unique(plan.communities)[:200]
             }
         if len(sided) <= 10 * DENSE_AGENTS:
-            state["agents"] = by_agent(plan, table)
+            ratios = {"mean_log_ratios": list(mu.lead(first)[0])} if margins.size <= LISTED_RATES else {}
+            state["agents"] = by_agent(plan, table | ratios)
         return state
 
     def thresholds(self) -> dict[str, float | None]:
