@@ -240,5 +240,4 @@ def test_the_report_and_the_replay_show_names(run):
     assert "<td>sun</tr>" in result.report().read_text()
     replay = Replay(result)
     assert replay.agent("0", None)["facts"]["estimate"] == "sun"
-    assert replay.graph["measure"] == "belief in sun"
-    assert_allclose(replay.state(None)["values"], np.exp(final_beliefs(result)[:, 0]))
+    assert {replay.graph["choices"][value] for value in replay.state(None)["values"]} == {"sun"}

@@ -6,12 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from beliefwire.agent.arrays import Array, Indices, likeliest
 from beliefwire.coordinator.recording.directory import FORMAT
 from beliefwire.protocol.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+NONE = -1  # in the place of a hypothesis, for an agent that is tied or has no belief
 _EXIT_STATUS = {"finished": 0, "degraded": 3, "failed": 3, "interrupted": 130}
 
 
@@ -117,6 +121,12 @@ class StoredRun:
 
 def first_replicate(table: "pd.DataFrame") -> "pd.DataFrame":
     return table if table.empty else table[table["replicate"] == table["replicate"].min()]
+
+
+def choices(logs: Array) -> Indices:
+    """The number of each belief's one likeliest hypothesis, or NONE."""
+    best = likeliest(logs)
+    return np.where(best.sum(axis=-1) == 1, best.argmax(axis=-1), NONE)
 
 
 def hypothesis_names(summary: dict[str, Any]) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import FAMILIES, Family, parameter_points
 from beliefwire.coordinator.recording.favoured import are_named
+from beliefwire.analysis.stored_run import hypothesis_names
 from beliefwire.protocol.messages import Model
 
 POINTS = 121
@@ -21,7 +22,7 @@ def compare(summary: dict[str, Any], own: dict[str, Any], centralised: dict[str,
         return {"bars": False, "series": {name: _density(summary["family"], keys) for name, keys in beliefs.items()}}
     probabilities = {name: np.exp(keys["log_probabilities"]) for name, keys in beliefs.items()}
     if (hypotheses := summary["hypotheses"]) and (len(hypotheses) <= MOST_BARS or are_named(hypotheses)):
-        return {"bars": True, "series": {name: [list(map(str, hypotheses)), p] for name, p in probabilities.items()}}
+        return {"bars": True, "series": {name: [hypothesis_names(summary), p] for name, p in probabilities.items()}}
     model = Model(summary["family"], {}, {"categories": len(summary["parameter"])}, hypotheses, summary["grid"])
     points = np.asarray(parameter_points(model))
     axis, which = np.unique(points.reshape(len(points), -1)[:, 0], return_inverse=True)

@@ -116,9 +116,7 @@ class LiveRun(View, Watcher):
     def metrics(self) -> Mapping[str, Any]:
         batches = list(self._recorder.measured) if self._recorder else []
         return (
-            concatenate([{key: batch[key] for key in ("round", "error", "disagreement")} for batch in batches])
-            if batches
-            else {}
+            concatenate([{key: batch[key] for key in ("round", *self.curves)} for batch in batches]) if batches else {}
         )
 
     def events(self) -> Sequence[Json]:

@@ -27,8 +27,24 @@ function lines(pairs, color, width, dash) {
 
 function dots(agents, marker, extra) {
   const along = (axis) => agents.map((agent) => graph.points[agent][axis]);
-  const hovertext = agents.map((agent) => `${literal(graph.names[agent])}: ${short(state.values[agent])}`);
+  const hovertext = agents.map((agent) => `${literal(graph.names[agent])}: ${literal(short(graph.choices ? graph.choices[state.values[agent]] : state.values[agent]))}`);
   return { x: along(0), y: along(1), customdata: agents, hovertext, hoverinfo: "text", mode: "markers", marker, ...extra };
+}
+
+function arrowheads(color, size) {
+  const heads = lines(graph.edges, color), sizes = graph.edges.flatMap(() => [0, Math.max(5, size / 3), 0]);
+  return { ...heads, mode: "markers", marker: { symbol: "arrow", angleref: "previous", standoff: size / 2, size: sizes, color, opacity: 1, line: { width: 0 } } };
+}
+
+// Hypotheses have no order, so a few get a hue each, and the colour bar names them.
+function choiceScale() {
+  const names = graph.choices, count = names.length, hues = [BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY];
+  const steps = names.flatMap((_, index) => [[index / count, hues[index]], [(index + 1) / count, hues[index]]]);
+  const tickvals = [...names.keys()].filter((index) => index % Math.ceil(count / 24) === 0);
+  return [
+    { colorscale: count <= hues.length ? steps : "Portland", cmin: -0.5, cmax: count - 0.5 },
+    { tickvals, ticktext: tickvals.map((index) => literal(names[index].slice(0, 16))) },
+  ];
 }
 
 function drawGraph(neighbours) {
@@ -38,21 +54,24 @@ function drawGraph(neighbours) {
   const alive = where("running"), thin = Math.max(0.6, size / 14);
   const colours = { color: alive.map((agent) => state.values[agent] ?? NaN), colorscale: "Cividis", cmin: graph.range?.[0], cmax: graph.range?.[1] };
   const colorbar = { title: { text: literal(graph.measure), side: "right" }, thickness: 12, len: 0.6, outlinewidth: 0 };
+  const [scale, ticks] = graph.choices ? choiceScale() : [];
   const [low, high] = graph.range ?? [Math.min(...colours.color), Math.max(...colours.color)];
   const labelled = graph.names.slice(0, count <= 40 ? count : 0).map((name, agent) => {
-    const inside = name.length <= 2, light = state.states[agent] === "running" && state.values[agent] > (low + high) / 2;
+    const inside = name.length <= 2, light = state.states[agent] === "running" && !graph.choices && state.values[agent] > (low + high) / 2;
     const [x, y] = graph.points[agent], color = inside && !light ? "#fff" : "#1d2430";
     return { x, y, text: literal(name.slice(0, 16)), showarrow: false, yshift: inside ? 0 : size / 2 + 9, font: { color } };
   });
   const hidden = { visible: false };
+  const grey = `rgba(110,120,135,${Math.max(0.12, Math.min(0.55, 9 / Math.sqrt(graph.edges.length)))})`;
   return Plotly.react("graph", [
-    lines(graph.edges, `rgba(110,120,135,${Math.max(0.12, Math.min(0.55, 9 / Math.sqrt(graph.edges.length)))})`, thin),
+    lines(graph.edges, grey, thin),
     lines(neighbours.map((other) => [chosen, other]), "#14213d", thin),
     lines(state.marked.slow, SKY, 1.6 * thin),
     lines(state.marked.lossy, ORANGE, 1.6 * thin, "dot"),
     lines(state.marked.cut, "#fff", 3 * thin + 1),
     lines(state.marked.cut, VERMILION, 2 * thin + 1, "5px,4px"),
-    dots(alive, { size, ...colours, colorbar, line: { color: "#fff", width: size / 14 } }),
+    ...(graph.directed && graph.edges.length <= 1000 ? [arrowheads("#555b66", size)] : []),
+    dots(alive, { size, ...colours, ...scale, colorbar: { ...colorbar, ...ticks }, line: { color: "#fff", width: size / 14 } }),
     dots(where("absent"), { size, color: "#9aa3b0", symbol: "circle-open" }),
     dots(where("paused"), { size: Math.max(11, size * 0.9), color: PURPLE, symbol: "square" }),
     dots(where("dead"), { size: Math.max(14, size), color: VERMILION, symbol: "x" }),
@@ -61,7 +80,9 @@ function drawGraph(neighbours) {
 }
 
 function drawCurves() {
-  const { round, error, disagreement } = state.curves;
+  const { round, ...curves } = state.curves;
+  const looks = { error: ["error", BLUE], disagreement: ["disagreement", GREEN, "4px,3px"], share_right: ["share of agents that are right", BLUE] };
+  const reachesZero = Object.values(curves).flat().slice(5).some((value) => value !== null && value < 1e-12);
   const rule = (x, color, dash) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color, width: 1, dash } });
   const last = state.frames ? graph.rounds : Math.min(graph.rounds, 1.15 * state.round + 10);
   const clusters = []; // faults that are too close to label one by one
@@ -69,13 +90,13 @@ function drawCurves() {
     if (!clusters.length || round > clusters.at(-1).round + last / 25) clusters.push({ labels: new Set() });
     Object.assign(clusters.at(-1), { round }).labels.add(label);
   }
-  return Plotly.react("curves", [
-    { x: round, y: error, name: "error", mode: "lines", line: { color: BLUE } },
-    { x: round, y: disagreement, name: "disagreement", mode: "lines", line: { color: GREEN, dash: "4px,3px" } },
-  ], {
-    ...STYLE, legend: LEGEND, margin: { l: 44, r: 8, t: 24, b: 32 },
+  return Plotly.react("curves", Object.entries(curves).map(([key, y]) => {
+    const [name, color, dash] = looks[key];
+    return { x: round, y, name, mode: "lines", line: { color, dash } };
+  }), {
+    ...STYLE, showlegend: true, legend: LEGEND, margin: { l: 44, r: 8, t: 24, b: 32 },
     xaxis: { title: { text: "round", standoff: 4 }, range: [0, last] },
-    yaxis: error.concat(disagreement).slice(5).some((value) => value !== null && value < 1e-12) ? { type: "linear", rangemode: "tozero" } : { type: "log", nticks: 5 },
+    yaxis: curves.share_right ? { range: [-0.02, 1.02] } : reachesZero ? { type: "linear", rangemode: "tozero" } : { type: "log", nticks: 5 },
     shapes: [...state.faults.map((fault) => rule(fault.round, VERMILION, "dot")), rule(state.round, "#14213d")],
     annotations: clusters.map(({ round, labels }) => ({ x: round, yref: "paper", y: 1, yanchor: "top", xanchor: "left", textangle: 90, text: [...labels].join(", "), showarrow: false, font: { color: VERMILION, size: 10 } })),
   }, CONFIG);
@@ -95,9 +116,9 @@ function drawAgent(agent) {
   }
   const traces = Object.entries(agent.belief.series).map(([name, [x, y]], order) => {
     const color = order ? ORANGE : BLUE, peak = Math.max(...y); // at one scale, the wider curve would look flat
-    return agent.belief.bars ? { name, x, y, type: "bar", marker: { color } } : { name, x, y: y.map((value) => value / peak), mode: "lines", fill: "tozeroy", line: { color } };
+    return agent.belief.bars ? { name, x: x.map(literal), y, type: "bar", marker: { color } } : { name, x, y: y.map((value) => value / peak), mode: "lines", fill: "tozeroy", line: { color } };
   });
-  const xaxis = { type: agent.belief.bars ? "category" : "linear" };
+  const xaxis = { type: agent.belief.bars ? "category" : "linear", automargin: true };
   return Plotly.react("belief", traces, { ...STYLE, showlegend: true, legend: LEGEND, xaxis, yaxis: { visible: agent.belief.bars }, margin: { l: 30, r: 4, t: 22, b: 22 } }, CONFIG);
 }
 

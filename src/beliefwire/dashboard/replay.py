@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from beliefwire.analysis.stored_run import StoredRun
+from beliefwire.analysis.stored_run import StoredRun, first_replicate
 from beliefwire.coordinator.recording.favoured import are_named
 from beliefwire.dashboard.view import Json, View
 from beliefwire.protocol.errors import InputError
 
 _FACTS = ("pid", "restarts", "rounds", "observations", "sent", "delivered")
-
-
-def _first(table: pd.DataFrame) -> pd.DataFrame:
-    return table if table.empty else table[table["replicate"] == table["replicate"].min()]
 
 
 class Replay(View):
@@ -27,13 +23,13 @@ class Replay(View):
         )
         self._verdict, self._metrics, self._centralised = (
             result.verdict,
-            _first(result.metrics),
-            _first(result.centralised),
+            first_replicate(result.metrics),
+            first_replicate(result.centralised),
         )
-        self._frames = list(_first(result.beliefs).groupby("round"))
+        self._frames = list(first_replicate(result.beliefs).groupby("round"))
         self._events = [
             {key: value for key, value in event.items() if value == value and value is not None}
-            for event in _first(result.events).to_dict("records")
+            for event in first_replicate(result.events).to_dict("records")
         ]
 
     def _frame(self, frame: int | None) -> Any:

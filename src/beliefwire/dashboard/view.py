@@ -10,7 +10,7 @@ import numpy as np
 
 from beliefwire.agent.arrays import Indices
 from beliefwire.analysis.plots.layout import MOST_DRAWN, positions
-from beliefwire.coordinator.recording.favoured import hypothesis_to_show
+from beliefwire.analysis.stored_run import NONE, choices, hypothesis_names
 from beliefwire.dashboard.densities import compare
 from beliefwire.protocol.errors import InputError
 
@@ -65,23 +65,32 @@ class View(ABC):
         drawn = np.flatnonzero((self._speakers < self._listeners) | self._summary["graph"]["directed"])
         drawn = drawn[:: 1 + len(drawn) // MOST_EDGES]
         points = positions(len(self._names), self._speakers, self._listeners, self._attributes)
-        hypotheses = self._summary["hypotheses"]
+        measure = f"estimate of {self._summary['parameter'][0]}"
+        if hypotheses := self._hypotheses:
+            measure = f"belief in {hypotheses[1]}" if len(hypotheses) == 2 else "likeliest hypothesis"
         return {
             "title": self.path.resolve().name,
             "names": self._names,
             "points": points,
             "edges": np.column_stack([self._speakers[drawn], self._listeners[drawn]]),
+            "directed": self._summary["graph"]["directed"],
             "links": self._summary["graph"]["links"],
             "rounds": self._summary["rounds"],
-            "measure": f"belief in {hypotheses[self._shown]}"
-            if self._shown is not None
-            else f"estimate of {self._summary['parameter'][0]}",
-            "range": None if self._shown is None else [0, 1],
+            "measure": measure,
+            "choices": hypotheses if hypotheses and len(hypotheses) != 2 else None,
+            "range": [0, 1] if len(hypotheses) == 2 else None,
         }
 
-    @property
-    def _shown(self) -> int | None:
-        return hypothesis_to_show(self._summary)
+    @cached_property
+    def _hypotheses(self) -> list[str]:
+        return hypothesis_names(self._summary)
+
+    def _values(self, beliefs: Json) -> Any:
+        """What colours each agent: its estimate, its belief in the second of two hypotheses, or its choice's number."""
+        if not self._hypotheses:
+            return beliefs["estimate"]
+        logs = beliefs["log_probabilities"]
+        return np.exp(logs[:, 1]) if len(self._hypotheses) == 2 else [None if c == NONE else c for c in choices(logs)]
 
     def state(self, frame: int | None) -> Json:
         moment, beliefs, metrics, events = self.moment(frame), self.beliefs(frame), self.metrics(), self.events()
@@ -95,18 +104,18 @@ class View(ABC):
         }
         return {
             **moment,
-            "values": beliefs["estimate"]
-            if self._shown is None
-            else np.exp(beliefs["log_probabilities"][:, self._shown]),
+            "values": self._values(beliefs),
             "states": states,
             "marked": self._marked_links(faults),
-            "curves": {
-                key: np.asarray(metrics.get(key, ()), dtype=float)[1::step]
-                for key in ("round", "error", "disagreement")
-            },
+            "curves": {key: np.asarray(metrics.get(key, ()), dtype=float)[1::step] for key in ("round", *self.curves)},
             "faults": [{"round": event["round"], "label": _label(event)} for event in marks.values()],
             "log": _log(past),
         }
+
+    @property
+    def curves(self) -> tuple[str, ...]:
+        """A distance between hypotheses says little, even where they are numbers."""
+        return ("share_right",) if self._hypotheses else ("error", "disagreement")
 
     def agent(self, name: str, frame: int | None) -> Json:
         if name not in self._index:
@@ -114,8 +123,11 @@ class View(ABC):
         index = self._index[name]
         belief = {key: values[index] for key, values in self.beliefs(frame).items()}
         neighbours = np.union1d(self._speakers[self._listeners == index], self._listeners[self._speakers == index])
+        estimate = (
+            [*self._hypotheses, None][choices(belief["log_probabilities"])] if self._hypotheses else belief["estimate"]
+        )
         return {
-            "facts": {"estimate": belief["estimate"], **self.facts(name)},
+            "facts": {"estimate": estimate, **self.facts(name)},
             "neighbours": neighbours,
             "belief": compare(self._summary, belief, self.centralised(frame)),
         }

@@ -14,8 +14,8 @@ from matplotlib.transforms import Affine2D
 from beliefwire.agent.arrays import Array, Mask
 from beliefwire.analysis.plots.layout import MOST_DRAWN, positions
 from beliefwire.analysis.plots.style import GREY, INK, VERMILION, add_legend, hypothesis_labels, literal
-from beliefwire.analysis.plots.tracks import NONE, Tracks
-from beliefwire.analysis.stored_run import StoredRun, first_replicate
+from beliefwire.analysis.plots.tracks import Tracks
+from beliefwire.analysis.stored_run import NONE, StoredRun, first_replicate
 
 MOST_EDGES = 6000
 MOST_LABELLED = 40

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from beliefwire.agent.arrays import Array, Indices, Mask, likeliest
 from beliefwire.analysis.plots.curves import MOST_LINES, Numbers, mark_events, opacity_of
 from beliefwire.analysis.plots.style import FAINT, GREY, INK, finish
-from beliefwire.analysis.plots.tracks import NONE, Tracks
-from beliefwire.analysis.stored_run import StoredRun
+from beliefwire.analysis.plots.tracks import Tracks
+from beliefwire.analysis.stored_run import NONE, StoredRun
 from beliefwire.analysis.theory.wording import INFINITE
 
 SHARES = (-0.02, 1.02)

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from beliefwire.agent.arrays import Array, Indices, Mask, likeliest
+from beliefwire.agent.arrays import Array, Indices, Mask
 from beliefwire.analysis.plots.style import GREY, HUES, hypothesis_labels, literal
-from beliefwire.analysis.stored_run import StoredRun, first_replicate, hypothesis_names
+from beliefwire.analysis.stored_run import NONE, StoredRun, choices, first_replicate, hypothesis_names
 from beliefwire.protocol.errors import InputError, suggest
-
-NONE = -1  # in the place of a hypothesis, for an agent that is tied or has no belief
 
 
 class Tracks:
@@ -32,8 +30,7 @@ class Tracks:
     @cached_property
     def choices(self) -> Indices:
         """The one likeliest hypothesis that each agent ends on."""
-        best = likeliest(self.last)
-        return np.where(best.sum(axis=1) == 1, best.argmax(axis=1), NONE)
+        return choices(self.last)
 
     @cached_property
     def honest(self) -> Mask:
