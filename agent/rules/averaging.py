@@ -36,7 +36,7 @@ class Geometric(Rule):
 class Gossip(Rule):
     """Bayes, then a geometric mean with one agent, drawn by the weights. Evidence is conserved only on average."""
 
-    accumulates = True
+    accumulates = tallies = True
 
     def __init__(self, keep: float = 0.5) -> None:
         if not 0 <= keep < 1:

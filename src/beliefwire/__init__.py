@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from beliefwire.agent.rules import Heard, Rule
-    from beliefwire.api import inspect, load, run, scenario, sweep
+    from beliefwire.api import inspect, load, load_sweep, run, scenario, sweep
     from beliefwire.coordinator.scenario import Scenario
     from beliefwire.protocol.errors import InputError, RunError
-    from beliefwire.result import Result
+    from beliefwire.result import Result, SweepResult
 
 __version__ = "0.3.0"
 __all__ = [
@@ -23,8 +23,10 @@ __all__ = [
     "Rule",
     "RunError",
     "Scenario",
+    "SweepResult",
     "inspect",
     "load",
+    "load_sweep",
     "run",
     "scenario",
     "sweep",
@@ -37,6 +39,7 @@ _HOMES = {
     "InputError": "protocol.errors",
     "RunError": "protocol.errors",
     "Result": "result",
+    "SweepResult": "result",
     "Scenario": "coordinator.scenario",
 }
 

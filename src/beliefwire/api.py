@@ -16,7 +16,7 @@ from beliefwire.coordinator.scenario import Scenario
 from beliefwire.coordinator.scenario.bundle import change_times
 from beliefwire.coordinator.scenario.loading import for_other_processes, load_scenario
 from beliefwire.protocol.errors import InputError, RunError
-from beliefwire.result import Result
+from beliefwire.result import Result, SweepResult
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,6 +62,11 @@ def run(
 def load(path: str | Path) -> Result:
     """Open a run directory."""
     return Result(Path(path))
+
+
+def load_sweep(path: str | Path) -> SweepResult:
+    """Open a sweep's folder."""
+    return SweepResult(Path(path))
 
 
 def inspect(source: Source, /, set: Mapping[str, Any] | None = None) -> dict[str, Any]:

@@ -1,9 +1,11 @@
-"""What the Python API returns for a run."""
+"""What the Python API returns for a run, and for a sweep."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from beliefwire.analysis.stored_run import StoredRun
+from beliefwire.analysis.stored_sweep import StoredSweep
+from beliefwire.protocol.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,6 +32,34 @@ class Result(StoredRun):
         from beliefwire.analysis.export import export
 
         return export(self, Path(folder) if folder else self.path / "export")
+
+
+class SweepResult(StoredSweep):
+    """A sweep's tables, with the plots that are made from them."""
+
+    def plot(
+        self, kind: str = "final", ax: "Axes | None" = None, metric: str | None = None, key: str | None = None
+    ) -> "Axes":
+        """Draw a metric: its `final` value against a swept key, or its course over the `rounds`."""
+        from beliefwire.analysis.plots.sweeps import draw
+
+        draw(self, kind, ax := ax or _new_axes(), metric, key)
+        return ax
+
+    def report(self) -> list[str]:
+        """Write each plot to figures/ as PNG, SVG, PDF and CSV. Returns a line about each."""
+        from beliefwire.analysis.plots.style import new_figure, save
+        from beliefwire.analysis.plots.sweeps import PLOTS, draw
+
+        lines = []
+        for kind in PLOTS:
+            figure, ax = new_figure()
+            try:
+                save(figure, draw(self, kind, ax), self.path / "figures" / kind)
+                lines.append(f"Figure: {self.path / 'figures' / kind}.pdf")
+            except InputError as error:
+                lines.append(f"No figure {kind!r}. {error}")
+        return lines
 
 
 def _new_axes() -> "Axes":

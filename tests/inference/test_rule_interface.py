@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import final_beliefs, sensors
+from helpers import final_beliefs, of_agents, sensors
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import AGENTS, ARCS, EDGES, Case, normalised, weights
 from scipy import stats
@@ -140,10 +140,15 @@ def test_a_rule_is_its_recursion_through_a_partition_and_a_stubborn_agent(run, w
     assert_allclose(final_beliefs(result), normalised(x), atol=1e-9)
 
 
-def test_gossip_keeps_no_account_of_evidence(run):
+def test_gossip_claims_no_conservation_and_reports_the_influence_that_agents_had(run):
     faults = [{"kind": "crash", "agents": ["1"], "at": 4, "duration": 3}]
     assert run(sensors(faults=faults)).summary["evidence"]["observed"] == 240
-    assert not run(sensors(faults=faults), rule__name="gossip").summary.get("evidence")
+    # Each agent sees only its own category, so the beliefs tell whose evidence they hold.
+    own = {"model": {"family": "multinomial", "trials": 1}, "observations": {"truth": {"values": np.eye(6)}}}
+    result = run(sensors(faults=faults, **own), rule__name="gossip")
+    held = (final_beliefs(result) - 1).sum(axis=0)
+    assert np.abs(held - 40).max() > 1 and not result.summary.get("evidence")
+    assert_allclose(of_agents(result, "influence"), held / 240)
 
 
 def two_sided(write, edges=ARCS[:6] + [(4, 5), (5, 0)], **sections):  # noqa: RUF005

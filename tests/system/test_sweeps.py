@@ -5,11 +5,15 @@ import itertools
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import sensors
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from scipy import stats
 
 import beliefwire
 from beliefwire.experiments.sweep_values import parse_values
@@ -94,3 +98,28 @@ def test_likelihoods_made_in_a_function_are_swept_and_told_apart(tmp_path):
         sweep(logs, engine="processes")
     table = sweep(logs, functools.partial(logs, shift=2))
     assert dict(table[["model.family", "estimate"]].to_numpy()) == {"logs": 2, "logs(shift=2)": 4}
+
+
+def test_a_sweep_draws_the_mean_and_its_interval_against_the_numeric_key(start, tmp_path):
+    values = "rule.name=geometric,alone", "rounds=10..1000:3:log"
+    start("sweep", "quickstart", *values, "--set", "replicates=4", "--out", "out").finish()
+    sweep = beliefwire.load_sweep(tmp_path / "out")
+    ax = sweep.plot("final", Figure().subplots())
+    assert (ax.get_xlabel(), ax.get_xscale()) == ("rounds", "log")
+    errors = pd.read_csv(tmp_path / "out/sweep.csv")["error"].to_numpy().reshape(2, 3, 4)
+    assert_allclose([line.get_ydata() for line in ax.lines], errors.mean(axis=2))
+    stored = pd.read_csv(tmp_path / "out/figures/final.csv")
+    assert_allclose(stored["high"], stats.ttest_1samp(errors, 0, axis=2).confidence_interval().high.ravel())
+    assert (tmp_path / "out/figures/rounds.pdf").is_file()
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parents[1].glob("stored/*/sweep")), ids=lambda f: f.parent.name
+)
+@pytest.mark.parametrize("kind", ["final", "rounds"])
+def test_a_sweep_of_an_earlier_release_is_drawn(folder, kind):
+    sweep = beliefwire.load_sweep(folder)
+    ax = sweep.plot(kind, Figure().subplots(), metric="disagreement")
+    assert ax.lines[-1].get_ydata()[-1] == pytest.approx(
+        sweep.table.groupby(sweep.keys)["disagreement"].mean().iloc[-1]
+    )

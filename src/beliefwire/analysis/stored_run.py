@@ -110,13 +110,16 @@ class StoredRun:
         return events if events.empty else events.sort_values(["replicate", "time_s"], kind="stable", ignore_index=True)
 
     def _table(self, name: str) -> "pd.DataFrame":
-        import pandas as pd
+        return read_table(self.path / f"{name}.parquet")
 
-        path = self.path / f"{name}.parquet"
-        try:
-            return pd.read_parquet(path) if path.is_file() or any(path.glob("part-*")) else pd.DataFrame()
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path} is damaged: {error}") from None
+
+def read_table(path: Path) -> "pd.DataFrame":
+    import pandas as pd
+
+    try:
+        return pd.read_parquet(path) if path.is_file() or any(path.glob("part-*")) else pd.DataFrame()
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
 
 
 def first_replicate(table: "pd.DataFrame") -> "pd.DataFrame":

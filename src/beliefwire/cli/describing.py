@@ -118,9 +118,13 @@ def scenarios(
 
 
 def report(directory: RunArgument) -> None:
-    """Write report.html, and each plot as PNG, SVG, PDF and CSV."""
-    from beliefwire.result import Result
+    """Write report.html, and each plot as PNG, SVG, PDF and CSV. For a sweep, write its plots."""
+    from beliefwire.analysis.stored_sweep import is_sweep
+    from beliefwire.result import Result, SweepResult
 
+    if is_sweep(directory):
+        print(*SweepResult(directory).report(), sep="\n")
+        return
     result = Result(directory)
     print(f"{result.verdict}\nWrote {result.report(figures=True)}, and the plots in {directory / 'figures'}")
 

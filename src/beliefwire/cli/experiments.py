@@ -31,6 +31,7 @@ def sweep(
     from beliefwire.coordinator.scenario.loading import split_settings
     from beliefwire.experiments.sweep_values import parse_values
     from beliefwire.experiments.sweeps import Sweep, combinations
+    from beliefwire.result import SweepResult
 
     swept = {key: parse_values(text) for key, text in split_settings(values).items()}
     fixed = changes(settings)
@@ -42,6 +43,7 @@ def sweep(
     metrics = [name for name in SHOWN_METRICS if name in table and table[name].notna().any()]
     print_frame(table.groupby(list(swept), sort=False)[metrics].mean().head(SHOWN_SETTINGS).reset_index())
     print(f"Results: {plan.folder / 'sweep.csv'} ({len(plan.settings):,} setting(s), {len(table):,} row(s))")
+    print(*SweepResult(plan.folder).report(), sep="\n")
     if (table["status"] != "finished").any():
         raise Exit(3)
 

@@ -22,6 +22,7 @@ import pyarrow.parquet as pq
 from beliefwire import __version__
 from beliefwire.agent import plugins
 from beliefwire.analysis.export import write_csv
+from beliefwire.analysis.stored_sweep import FORMAT
 from beliefwire.coordinator.engines.engine import check_engine, find_engine
 from beliefwire.coordinator.engines.runner import execute
 from beliefwire.coordinator.engines.watcher import Watcher
@@ -35,7 +36,6 @@ from beliefwire.experiments.sweep_values import MOST_SETTINGS
 from beliefwire.protocol.errors import InputError, RunError
 from beliefwire.streams import guard_streams
 
-FORMAT = 2
 LIBRARIES = ("networkx", "numpy", "scipy")  # Their releases may draw other numbers from a seed.
 
 
@@ -165,6 +165,7 @@ class Sweep:
                     frame.to_parquet(path)
         if failures:
             raise RunError(f"{len(failures)} setting(s) failed, and the rest are kept in {self.folder}. {failures[0]}")
+        final.attrs["path"] = str(self.folder)
         return final
 
     def table(self, name: str) -> pd.DataFrame:
