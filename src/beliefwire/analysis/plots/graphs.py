@@ -62,7 +62,10 @@ def _by_value(result: StoredRun, ax: Axes, gone: Mask, size: float) -> tuple[Any
     values, title, is_estimate = estimate_column(result, final)
     values = pd.Series(values, final["agent"]).reindex(result.agents["agent"]).to_numpy()
     scale = ax.scatter([], [], c=[], cmap=colormaps["cividis"].with_extremes(bad=GREY))
-    known = values[~gone & np.isfinite(values)] if is_estimate else []
+    known = values[~gone & np.isfinite(values)]
+    if not is_estimate:  # The middle colour stands for even odds, so that each side has its own.
+        reach = np.abs(known - 0.5).max(initial=0.005)
+        known = [0.5 - reach, 0.5 + reach]
     scale.set_clim(*((min(known), max(known)) if len(known) else (0, 1)))
     ax.figure.colorbar(scale, ax=ax, label=title, shrink=0.8)
     return values, np.asarray(scale.to_rgba(values))

@@ -74,6 +74,13 @@ def add_legend(ax: Axes) -> None:
         ax.set_title(title, fontsize=ax.title.get_fontsize(), pad=8 + 1.6 * size * ceil(len(labels) / columns))
 
 
+def share_legend(figure: Figure) -> None:
+    """One legend below several panels, from the labels of the first."""
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    columns = min(len(labels), int(figure.get_figwidth() / 1.5))
+    figure.legend(handles, labels, loc="outside lower center", ncols=max(1, columns), frameon=False)
+
+
 def literal(text: object) -> str:
     """Users' text, which matplotlib must take neither for mathematics nor for a hidden label."""
     return str(text).replace("$", r"\$").lstrip("_")[:40]

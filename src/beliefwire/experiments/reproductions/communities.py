@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from beliefwire.analysis.plots.graphs import plot_graph, plot_weights
-from beliefwire.analysis.plots.style import GREY, PALETTE, finish, new_figure, save
+from beliefwire.analysis.plots.style import GREY, PALETTE, finish, new_figure, save, share_legend
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.analysis.theory.predictions import predict
 from beliefwire.coordinator.engines.runner import execute
@@ -79,7 +79,8 @@ def conclude(sweep: Sweep, folder: Path) -> pd.DataFrame:
         ax.plot([], [], "--", color=GREY, linewidth=1, label="predicted")
         ax.axhline(0, color=GREY, linewidth=0.8)
         ax.set_title(f"δ = {delta}", fontsize="medium")
-        finish(ax, "round", ratio_title(setting.scenario) * (ax is axes[0, 0]), legend=ax is axes[0, 0])
+        finish(ax, "round", ratio_title(setting.scenario) * (ax is axes[0, 0]), legend=False)
+    share_legend(figure)
     save(figure, pd.concat(curves), folder / "communities")
     return pd.DataFrame(rows)
 

@@ -28,8 +28,8 @@ def conclude(sweep: Sweep, folder: Path) -> pd.DataFrame:
     for setting, ax in zip(sweep.settings, axes[0], strict=True):
         kind, bound = setting.labels["graph.kind"], predict(make_plan(setting.scenario))["concentration"]
         curve = mass_outside(beliefs[beliefs["graph.kind"] == kind], bound)
-        draw_ball(ax, curve, bound)
         ax.set_title(kind, fontsize="medium")
+        draw_ball(ax, curve, bound)
         curves.append(curve.assign(graph=kind))
         enough = curve["round"][curve["mean"] < setting.scenario.theory.sigma].min()
         ball = "[{:.4f}, {:.4f}]".format(*bound["ball"])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from beliefwire.analysis.plots.curves import band
-from beliefwire.analysis.plots.style import BLUE, GREY, ORANGE, finish, new_figure, save
+from beliefwire.analysis.plots.style import BLUE, GREY, ORANGE, finish, new_figure, save, share_legend
 from beliefwire.coordinator.scenario.loading import load_scenario
 from beliefwire.experiments.sweeps import Setting, Sweep
 
@@ -61,8 +61,9 @@ def conclude(sweep: Sweep, folder: Path) -> pd.DataFrame:
     speed.set(xscale="log", yscale="log", title="Halves with means +1 and -1")
     coverage.set(ylim=(0.85, 1.005), title="One truth: coverage")
     width.set(ylim=(0, None), title="One truth: width")
-    finish(speed, "round", "worst agent's RMS error")
+    finish(speed, "round", "worst agent's RMS error", legend=False)
     finish(coverage, "round", "95% intervals that hold the truth", legend=False)
     finish(width, "round", "sd over the centralised posterior's", legend=False)
+    share_legend(figure)
     save(figure, pd.concat(curves), folder / "exact")
     return pd.DataFrame(rows)

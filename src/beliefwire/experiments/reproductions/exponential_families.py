@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from beliefwire.analysis.plots.style import GREY, PALETTE, finish, new_figure, save
+from beliefwire.analysis.plots.style import GREY, PALETTE, finish, new_figure, save, share_legend
 from beliefwire.analysis.theory.concentration import mixing_bound, mixing_sums
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.experiments.sweeps import Setting, Sweep, combinations
@@ -86,7 +86,7 @@ def conclude(sweep: Sweep, folder: Path) -> pd.DataFrame:
                 finish(ax, "round k" * (metric == "error"), title * (size == sizes[0]).item(), legend=False)
                 ax.set_title(f"{size:,} agents" * (metric == "optimality"), fontsize="medium")
         figure.suptitle(str(family))
-        figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+        share_legend(figure)
         save(figure, table[["graph.n", "graph.kind", "replicate", "round", *ROWS]], folder / str(family))
     medians = pd.DataFrame(slopes, columns=["family", "metric", "slope"]).pivot_table(
         "slope", "family", "metric", "median", sort=False
@@ -108,5 +108,6 @@ def _draw_mixing(sweep: Sweep, folder: Path) -> None:
             tables.append(sums.assign(agents=size, graph=kind, bound=bound))
         ax.plot([], [], "--", color=GREY, linewidth=1, label="Lemma 1's bound")
         ax.set_title(f"{size:,} agents", fontsize="medium")
-        finish(ax, "round k", "mixing sum" * (size == sizes[0]), legend=size == sizes[0])
+        finish(ax, "round k", "mixing sum" * (size == sizes[0]), legend=False)
+    share_legend(figure)
     save(figure, pd.concat(tables), folder / "lemma-1")
