@@ -7,8 +7,8 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import FAMILIES, Family, parameter_points
-from beliefwire.coordinator.recording.favoured import are_named
 from beliefwire.analysis.stored_run import hypothesis_names
+from beliefwire.coordinator.recording.favoured import are_named
 from beliefwire.protocol.messages import Model
 
 POINTS = 121
