@@ -44,10 +44,11 @@ class Gossip(Rule):
         self.keep = keep
 
     def send(self, belief: Array, evidence: Array) -> Array:
+        self.chance = self.random()  # It is drawn here, since traced columns get a call of `update` to themselves.
         return belief + evidence
 
     def update(self, belief: Array, evidence: Array, heard: Heard) -> Array:
-        theirs = heard.pick(self.random())
+        theirs = heard.pick(self.chance)
         return self.keep * heard.own + (1 - self.keep) * theirs if self.keep else theirs  # 0 * -inf is NaN.
 
 
