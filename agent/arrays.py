@@ -46,8 +46,12 @@ def normalise(log_belief: Array) -> Array:
 
 def likeliest(logs: Array) -> Mask:
     """The log-probabilities along the last axis that equal the highest, up to rounding."""
-    peak = logs.max(axis=-1, keepdims=True)
-    return logs >= peak - ROUNDING * (1 + np.abs(peak))
+    return logs >= tie_bar(logs.max(axis=-1, keepdims=True))
+
+
+def tie_bar(logs: Array) -> Array:
+    """The lowest log-probabilities that equal these, up to rounding."""
+    return logs - ROUNDING * (1 + np.abs(logs))
 
 
 def weighted_logs(weights: Array, logs: Array) -> Array:

@@ -17,10 +17,10 @@ def mix(keys: Keys, counter: int | Keys) -> Keys:
     return mixed ^ (mixed >> np.uint64(31))
 
 
-def stream_keys(seed: int, agents: int) -> Keys:
-    """A row for each agent: the key of its own stream, and that of the stream which all share."""
+def stream_keys(seeds: list[int], agents: int) -> Keys:
+    """A row for each agent under each seed: the key of its own stream, and that of the stream which all share."""
     counters = np.arange(1, agents + 1, dtype=np.uint64)[:, None] * np.array([1, 0], np.uint64)
-    return mix(np.array([seed], np.uint64), counters)
+    return mix(np.array(seeds, np.uint64)[:, None, None], counters).reshape(-1, 2)
 
 
 def uniforms(keys: Keys, round_: int, first: int, count: int) -> Array:

@@ -1,5 +1,6 @@
 """One round of learning, for one agent or for all at once. Every engine and the baselines go through it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -25,9 +26,12 @@ class Learner:
     def __init__(self, model: Belief, prior: Array, make_rule: Callable[[], Rule], tally: Array | None = None) -> None:
         """Beliefs and evidence get more columns, to which each observation adds its agent's row of `tally`."""
         self.model, self._make_rule, self._tally, self.tallies = model, make_rule, tally, tally is not None
-        self._prior = prior.copy() if tally is None else np.pad(prior, ((0, 0), (0, tally.shape[1])))
+        self._prior = prior.copy("K") if tally is None else np.pad(prior, ((0, 0), (0, tally.shape[1])))
         self._misconduct: dict[int, Misconduct] = {}  # by row
         self._stubborn: dict[int, tuple[Array, Array | None]] = {}  # what each holds, and what it keeps saying
+        self._claims: list[tuple[Misconduct, Indices]] = []  # each with the rows that tell the same lie
+        self._frozen: tuple[Indices, Array] | None = None  # the stubborn rows and what they hold, all at once
+        self._repeated: Array | None = None
         self.forget()
 
     @property
@@ -50,7 +54,7 @@ class Learner:
         fresh = self._make_rule()
         fresh.start(self._prior.copy())
         if rows is None:
-            self.belief, self.rule = self._prior.copy(), fresh
+            self.belief, self.rule = self._prior.copy("K"), fresh
             self._send, self._update = checked_steps(self.rule, self.model.may_rule_out)
             if self._prior.shape[1] > self.model.size + 1:
                 self._update = partial(_update_apart, self._update, self.model.size + 1)
@@ -66,13 +70,12 @@ class Learner:
 
     def evidence(self, block: Block) -> Array:
         """What Bayes' rule adds in each round of the block."""
-        evidence = block.by_round(self.model.evidence(block.values))
-        if self._tally is None:
-            return evidence
-        return np.concatenate([evidence, block.counts()[..., None] * self._tally], axis=-1)
+        return self.tallied(block.by_round(self.model.evidence(block.values)), block.counts() if self.tallies else None)
 
-    def total_evidence(self, block: Block) -> Array:
-        return self.model.lift(self.model.statistics(block.values).sum(axis=0))
+    def tallied(self, evidence: Array, counts: Array | None) -> Array:
+        if self._tally is None or counts is None:
+            return evidence
+        return np.concatenate([evidence, counts[..., None] * self._tally], axis=-1)
 
     def send(self, round_: int, evidence: Array) -> Array:
         """What the neighbours are told, which is `message` unless an agent misbehaves."""
@@ -81,24 +84,28 @@ class Learner:
             self.message = self._send(self.belief, evidence)
             return self.message
         self.message = self._send(self.belief, self._heeded(evidence))
-        told = self.message.copy()
-        for row, fault in self._misconduct.items():
-            rows = slice(None) if self.rule.per_neighbour else slice(row, row + 1)
-            if claim := fault.claim(self.parameters[row].tobytes()):
-                self.rule.falsify(told[rows], row, np.frombuffer(claim))
-            if row in self._stubborn:
-                held, repeated = self._stubborn[row]
-                told[rows] = repeated = told[rows].copy() if repeated is None else repeated
-                self._stubborn[row] = held, repeated
+        told = self.message.copy("K")
+        for fault, rows in self._claims:
+            if claim := fault.claim(self.parameters[rows[0]].tobytes()):
+                own = slice(None) if self.rule.per_neighbour else rows
+                lies = told[own]
+                self.rule.falsify(lies, int(rows[0]), np.frombuffer(claim))
+                told[own] = lies
+        if self._frozen:
+            if self._repeated is None:
+                for row, (held, said) in self._stubborn.items():
+                    own = slice(None) if self.rule.per_neighbour else slice(row, row + 1)
+                    self._stubborn[row] = held, told[own].copy() if said is None else said
+                self._repeated = np.vstack([said for _, said in self._stubborn.values() if said is not None])
+            told[slice(None) if self.rule.per_neighbour else self._frozen[0]] = self._repeated
         return told
 
     def update(self, evidence: Array, heard: Heard) -> None:
-        if not self._stubborn:
+        if not self._frozen:
             self.belief = self._update(self.belief, evidence, heard)
             return
-        self.belief = self._update(self.belief, self._heeded(evidence), heard).copy()
-        for row, (held, _) in self._stubborn.items():
-            self.belief[row] = held
+        self.belief = self._update(self.belief, self._heeded(evidence), heard).copy("K")
+        self.belief[self._frozen[0]] = self._frozen[1]
 
     def snapshot(self, before: Array, evidence: Array, with_psi: bool) -> Array:
         """What is recorded of a round that began with the belief `before`: the new belief, and perhaps the one sent."""
@@ -124,16 +131,22 @@ class Learner:
         self._stubborn = {
             row: state for row, state in self._stubborn.items() if faults.get(row) == self._misconduct[row]
         }
-        self._misconduct = faults
+        self._misconduct, claims = faults, defaultdict(list)
+        self.belief = self.belief.copy("K") if faults else self.belief
         for row, fault in faults.items():
+            is_plain = type(fault).claim is Misconduct.claim and type(self.rule).falsify is Rule.falsify
+            claims[fault.belief if is_plain else row].append(row)
             if not fault.learns and row not in self._stubborn:
-                self.belief = self.belief.copy()
                 self.belief[row, : len(fault.belief) // 8] = np.frombuffer(fault.belief)
                 self._stubborn[row] = self.belief[row].copy(), None
+        self._claims = [(faults[rows[0]], np.array(rows)) for rows in claims.values()]
+        held = np.array([held for held, _ in self._stubborn.values()])
+        self._frozen, self._repeated = (np.array(list(self._stubborn)), held) if self._stubborn else None, None
 
     def _heeded(self, evidence: Array) -> Array:
-        evidence = evidence.copy()
-        evidence[list(self._stubborn)] = 0.0
+        if self._frozen:
+            evidence = evidence.copy("K")
+            evidence[self._frozen[0]] = 0.0
         return evidence
 
     def checkpoint(self) -> dict[str, Any]:

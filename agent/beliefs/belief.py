@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, Indices, Mask, likeliest, normalise
+from beliefwire.agent.arrays import Array, Indices, Mask, likeliest, normalise, tie_bar
 from beliefwire.agent.beliefs.expectation import Expectation
 from beliefwire.agent.beliefs.family import Family, Likelihood
 from beliefwire.agent.beliefs.origins import REACH, gaps
 
 CREDIBILITY = 0.95
+FEW_POINTS = 16  # numpy is slow along so short an axis, and a loop over it is faster
 
 
 class Belief(ABC):
@@ -114,6 +115,13 @@ class Finite(Belief):
     def is_tied(self, x: Array) -> Mask:
         """Whether the two likeliest points of each row are equal up to rounding, or everything is ruled out."""
         return np.asarray(likeliest(x).sum(axis=-1) > 1)
+
+    def favours(self, x: Array, points: Indices) -> Mask:
+        """Whether a point is each agent's one likeliest. `points` has one for each agent, or one for all."""
+        bar = tie_bar(x[..., points[0]] if len(points) == 1 else x[..., np.arange(len(points)), points])
+        if self.size > FEW_POINTS:
+            return np.asarray((x >= bar[..., None]).sum(axis=-1) == 1)
+        return np.asarray(sum((x[..., point] >= bar).view(np.uint8) for point in range(self.size)) == 1)
 
     def keys(self, x: Array) -> dict[str, Array]:
         return {"log_probabilities": normalise(x)}

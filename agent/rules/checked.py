@@ -49,7 +49,7 @@ def checked_steps(rule: Rule, may_rule_out: bool) -> tuple[Send, Update]:
         return message
 
     def update(belief: Array, evidence: Array, heard: Heard) -> Array:
-        heard = heard.with_messages(heard.messages.copy())  # An agent reuses its buffer, and the rule may keep a part.
+        heard = heard.with_messages(heard.messages.copy("K"))  # An agent reuses its buffer; a rule may keep part.
         return check(rule.update, rule.update(belief, evidence, heard), *belief.shape)
 
     return send, update

@@ -29,6 +29,7 @@ class Heard:
         self.speakers = speakers
         self._agents = matrix.shape[0]
         self._groups: list[tuple[Indices, Indices, Array]] | None = None
+        self._apart: Heard | None = None
 
     @classmethod
     def nothing(cls, own: Array | None = None) -> "Heard":
@@ -46,16 +47,15 @@ class Heard:
         """For all agents at once, where some have told their neighbours something other than their `own` message."""
         from scipy import sparse
 
-        rows, speakers = np.arange(self._agents), self.speakers + self._agents
-        values = np.concatenate([own_weights(self._listeners, self.weights, self._agents), self.weights])
-        places = np.concatenate([rows, self._listeners]), np.concatenate([rows, speakers])
-        heard = Heard(
-            sparse.csr_array((values, places), (self._agents, 2 * self._agents)),
-            self._listeners,
-            speakers,
-            self.weights,
-        )
-        return heard.with_messages(np.vstack([own, self.messages]))
+        if self._apart is None:
+            rows, speakers = np.arange(self._agents), self.speakers + self._agents
+            values = np.concatenate([own_weights(self._listeners, self.weights, self._agents), self.weights])
+            places = np.concatenate([rows, self._listeners]), np.concatenate([rows, speakers])
+            matrix = sparse.csr_array((values, places), (self._agents, 2 * self._agents))
+            self._apart = apart = copy(self)
+            apart._matrix, apart.speakers, apart._groups = matrix, speakers, None
+        self._apart.messages = np.vstack([own, self.messages])
+        return self._apart
 
     def mean(self) -> Array:
         """The weighted mean of the agent's own message and its neighbours'."""

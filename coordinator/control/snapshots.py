@@ -21,7 +21,7 @@ class Rows(NamedTuple):
 
 class Snapshots:
     def __init__(self, plan: Plan) -> None:
-        schedule, self._rounds, _ = plan.recording
+        schedule, self._rounds = plan.recording.schedule, plan.recording.rounds
         self._times_s = np.zeros(len(self._rounds))
         self._shape = (plan.network.size, plan.belief.size * (1 + schedule.psi))
         self._page_rows = max(1, min(64, PAGE_VALUES // (self._shape[0] * self._shape[1])))

@@ -1,19 +1,27 @@
-"""All agents at once, by sparse products on the agents' own `Learner`: lockstep, with faults given in rounds."""
+"""All agents at once, by sparse products on the agents' own `Learner`: lockstep, with faults given in rounds.
 
-from collections.abc import Iterator
+Replicates that run at once are more rows of the same arrays, as if they were the pieces of one large graph.
+"""
+
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from time import monotonic
+from typing import Any
 
 import numpy as np
 
 from beliefwire.agent import plugins
-from beliefwire.agent.arrays import Array, Mask, columns
+from beliefwire.agent.arrays import Array
+from beliefwire.agent.beliefs.belief import FEW_POINTS
+from beliefwire.agent.chance import Keys
 from beliefwire.agent.learner import Learner, tally_for
 from beliefwire.agent.observations import Block
-from beliefwire.agent.rules import Heard, Rule, make_rule
+from beliefwire.agent.rules import Rule, make_rule
 from beliefwire.agent.rules.checked import BadResult
 from beliefwire.coordinator.control.snapshots import Rows
 from beliefwire.coordinator.engines.array_faults import ArrayFaults, is_in_rounds
+from beliefwire.coordinator.engines.array_links import Links
 from beliefwire.coordinator.engines.capacity import Needs
 from beliefwire.coordinator.engines.engine import Engine
 from beliefwire.coordinator.engines.watcher import LOOK_S, Watcher
@@ -24,21 +32,33 @@ from beliefwire.protocol.errors import RunError
 from beliefwire.protocol.messages import Counts
 
 CHUNK_VALUES = 1 << 16  # of evidence at a time, to stay in the processor's cache
-DENSE_SHARE = 0.15
+PAGE_VALUES = 1 << 18  # of snapshots, which go to the recorders a page at a time
+LEAST_VALUES = 1 << 13  # of one cohort at a time, since each call costs as much as that many values do
 
 
 class ArrayEngine(Engine):
-    """Its clock is that of `simulated`: a round takes the longest tick, or else one link's latency."""
-
-    def __init__(self, recorder: Recorder, watcher: Watcher) -> None:
+    def __init__(self, recorder: Recorder, watcher: Watcher, *others: Recorder) -> None:
+        """The others' plans must have the same `shape_of`."""
         super().__init__(recorder, watcher)
-        plan = self.plan
-        self._origin, self._round_s = np.arange(plan.network.size), max(float(plan.ticks_s.max()), 0.001)
-        self._faults = ArrayFaults(plan, self._origin, self._round_s)
-        self._prior = np.broadcast_to(plan.prior, (plan.network.size, plan.belief.size))
+        self.recorders = [recorder, *others]
+        self._cohorts = cohorts = [each.cohort for each in self.recorders]
+        self._links, self._faults = Links(cohorts), ArrayFaults(cohorts)
+        self._network, self._replicates = self._links.network, self._links.replicates
+        self._shape = self.plan.network.size, self.plan.belief.size
+        # numpy is slow along a short last axis, so few columns of many replicates are each kept contiguous.
+        self._by_column = self._links.are_alike and self.plan.belief.size <= FEW_POINTS
+        priors = [np.tile(np.broadcast_to(cohort.plan.prior, self._shape), (len(cohort), 1)) for cohort in cohorts]
+        self._prior = self._laid_out(_joined(priors))
         self._learner: Learner | None = None
         self._round = self._messages = 0
+        self._page, self._paged = np.empty(0), list[int]()  # snapshots, and their rounds
         self._started_s = monotonic()
+
+    @staticmethod
+    def shape_of(plan: Plan) -> Hashable:
+        """What plans have in common if they can run at once."""
+        sizes = plan.network.size, plan.belief.size, plan.origins, plan.traced, plan.rounds, len(plan.recording.rounds)
+        return sizes, plan.rule, plan.network.scheme
 
     @staticmethod
     def needs(plan: Plan) -> Needs:
@@ -55,43 +75,54 @@ class ArrayEngine(Engine):
 
     def run(self) -> None:
         plan, faults = self.plan, self._faults
-        assert plan.source
         self.recorder.prepare()
-        self._heard, self._degree = self._links(slice(None))
+        self._heard, self._degree = self._links.heard(slice(None), faults.cut)
         self._started_s = looked_s = monotonic()
         self._recorded = iter(self.recorder.rounds.tolist())
         with self._blaming_agents():  # Without faults there is nothing to account for, so the tally is spared.
             tallies = plan.rule.tallies and (plan.rule.settles or bool(plan.faults))
-            tally = tally_for(range(plan.traced), plan.traced) if tallies else None
+            tally = tally_for(faults.origin.tolist() if plan.traced else (), plan.traced) if tallies else None
             self._learner = learner = Learner(plan.belief, self._prior, self._make_rule, tally)
+        # Baselines that are wanted for the last round alone need not go through the observations again.
+        sums_evidence = not self.recorder.in_full and plan.source and plan.source.is_drawn
+        self._total = np.zeros_like(learner.belief) if sums_evidence else None
         self._next_recorded = next(self._recorded)
         self._record(learner, learner.belief, np.zeros_like(learner.belief))
-        for block in plan.source.between(1, plan.rounds, CHUNK_VALUES // self._prior.size):
+        for blocks in self._blocks():
             with self._blaming_agents():
-                self._do_rounds(learner, block)
+                self._do_rounds(learner, blocks)
             if self.recorder.is_full or monotonic() > looked_s + LOOK_S:
-                looked_s, events, faults.events = monotonic(), faults.events, []
-                self.recorder.log(events)
-                self.recorder.flush_if_due()
-                self.watcher.progress(plan.seed.replicate, self._round / plan.rounds)
+                looked_s = monotonic()
+                if self._replicates == 1:
+                    self._hand_over()
+                    self.recorder.flush_if_due()
+                self.watcher.progress(self._cohorts[0].replicates[0], self._replicates * self._round / plan.rounds)
                 if self.watcher.interrupted:
                     return
         faults.apply(learner, plan.rounds + 1)
 
-    def _do_rounds(self, learner: Learner, block: Block) -> None:
-        plan, faults, counts = self.plan, self._faults, block.counts()
+    def _blocks(self) -> Iterator[tuple[Block, ...]]:
+        rounds = max(CHUNK_VALUES, LEAST_VALUES * len(self._cohorts)) // self._prior.size
+        sources = [cohort.source for cohort in self._cohorts if cohort.source]
+        return zip(*(source.between(1, self.plan.rounds, rounds) for source in sources), strict=True)
+
+    def _do_rounds(self, learner: Learner, blocks: tuple[Block, ...]) -> None:
+        plan, faults, counts = self.plan, self._faults, _joined([block.counts() for block in blocks], axis=1)
+        found = _joined([cohort.evidence(block) for cohort, block in zip(self._cohorts, blocks, strict=True)], axis=1)
         has_faults, is_changing = bool(plan.faults), plan.has_changing_links
         if not has_faults:
             faults.observations += counts.sum(axis=0)
-        for evidence, count in zip(learner.evidence(block), counts, strict=True):
+        for evidence, count in zip(self._laid_out(learner.tallied(found, counts)), counts, strict=True):
             round_ = self._round + 1
             if is_due := round_ in faults.due:
                 faults.apply(learner, round_)
             if is_due or is_changing:
-                self._heard, learner.rule.degree = self._links(plan.arcs_on(round_))
+                self._heard, learner.rule.degree = self._links.heard(self._links.on_in(round_), faults.cut)
             if has_faults:
-                evidence = np.where(faults.present[:, None], evidence, 0.0)
+                evidence = evidence if faults.present.all() else np.where(faults.present[:, None], evidence, 0.0)
                 faults.observations += count * faults.present
+            if self._total is not None:
+                self._total += evidence
             before, heard = learner.belief, self._heard
             heard.messages = learner.send(round_, evidence)
             learner.update(evidence, heard if heard.messages is learner.message else heard.with_own(learner.message))
@@ -100,37 +131,53 @@ class ArrayEngine(Engine):
                 self._record(learner, before, evidence)
 
     def outcome(self) -> Outcome:
+        return self.outcome_of(0, 0)
+
+    def outcome_of(self, cohort: int, replicate: int) -> Outcome:
+        """Both are counted from 0. Messages are counted only for a replicate that runs alone."""
+        self._hand_over()
         faults, learner, is_complete = self._faults, self._learner, self._round == self.plan.rounds
-        beliefs = np.array(learner.parameters if learner else self._prior)
-        for agent, belief in faults.last_beliefs.items():
-            beliefs[agent] = belief
+        rows = slice(first := faults.places[cohort].firsts[replicate], first + self.plan.network.size)
+        beliefs, dead = learner.parameters if learner else self._prior, faults.dead[rows]
         agents = {
-            "state": np.where(faults.dead, "crashed", "finished" if is_complete else "stopped").tolist(),
-            "pid": [None] * len(beliefs),
-            "restarts": faults.restarts,
-            "rounds": np.minimum(faults.last_rounds, self._round),
-            "observations": (faults.observations - faults.observations_lost).astype(int),
-            "observations_lost": faults.observations_lost.astype(int),
+            "state": np.where(dead, "crashed", "finished" if is_complete else "stopped").tolist(),
+            "pid": [None] * len(dead),
+            "restarts": faults.restarts[rows],
+            "rounds": np.minimum(faults.last_rounds[rows], self._round),
+            "observations": (faults.observations[rows] - faults.observations_lost[rows]).astype(int),
+            "observations_lost": faults.observations_lost[rows].astype(int),
         }
         status, counts = "finished" if is_complete else "interrupted", [Counts(self._messages, self._messages)]
+        beliefs = np.where(dead[:, None], faults.last_beliefs[rows], beliefs[rows])
         outcome = Outcome(status, beliefs, agents, self._started_s, monotonic() - self._started_s, counts)
-        outcome.events = faults.events
         if learner and learner.tallies and is_complete:
-            mass = learner.rule.holdings(learner.belief)[:, -1] if learner.rule.conserves == "shares" else None
-            sources = learner.sources if self.plan.traced else None
-            outcome.holdings = Holdings(learner.held, faults.erased, faults.last_held, mass, sources)
+            outcome.holdings = Holdings._make(part if part is None else part[rows] for part in self._holdings)
         return outcome
 
+    @cached_property
+    def _holdings(self) -> Holdings:
+        learner, faults = self._learner, self._faults
+        assert learner
+        mass = learner.rule.holdings(learner.belief)[:, -1] if learner.rule.conserves == "shares" else None
+        sources = learner.sources if self.plan.traced else None
+        return Holdings(learner.held, faults.erased, faults.last_held, mass, sources)
+
     def _make_rule(self) -> Rule:
-        plan, network = self.plan, self.plan.network
-        facts = {"network_size": network.size if plan.rule.needs_size else None, "origins": plan.origins}
-        rows = {
-            "agents": network.names,
-            "degree": self._degree,
-            "origin": self._origin,
-            "stream_keys": plan.stream_keys,
-        }
-        return make_rule(plan.rule_name, plan.options_of(slice(None)), **rows, **facts)
+        facts = {"network_size": self._shape[0] if self.plan.rule.needs_size else None, "origins": self.plan.origins}
+        rows = {"agents": self._network.names, "degree": self._degree, "origin": self._faults.origin}
+        return make_rule(self.plan.rule_name, self._rule_options, **rows, **facts, stream_keys=self._stream_keys)
+
+    @cached_property
+    def _rule_options(self) -> dict[str, Any]:
+        each = [cohort.plan.options_of(np.tile(np.arange(self._shape[0]), len(cohort))) for cohort in self._cohorts]
+        return each[0] | {key: _joined([options[key] for options in each]) for key in self.plan.rule_columns}
+
+    @cached_property
+    def _stream_keys(self) -> Keys:
+        return self.plan.stream_keys_of([seed for cohort in self._cohorts for seed in cohort.seeds])
+
+    def _laid_out(self, values: Array) -> Array:
+        return values.swapaxes(-1, -2).copy().swapaxes(-1, -2) if self._by_column else values
 
     @contextmanager
     def _blaming_agents(self) -> Iterator[None]:
@@ -138,26 +185,41 @@ class ArrayEngine(Engine):
             yield
         except Exception as error:
             row = error.row if isinstance(error, BadResult) else None
-            who = "the agents" if row is None else f"agent {self.plan.network.names[row]!r}"
+            who = "the agents" if row is None else f"agent {self._network.names[row]!r}"
             raise RunError(f"{who} failed in round {self._round + 1}: {plugins.explain(error)}") from error
 
-    def _links(self, on: Mask | slice) -> tuple[Heard, Array]:
-        """Weights are shared out among the arcs that are `on`. Those of the ones that are cut go to their listeners."""
-        network, cut = self.plan.network, self._faults.cut
-        arcs, weights = on, network.weights_of(on)
-        if isinstance(on, np.ndarray):
-            arcs, weights = on & ~cut, weights[~cut[on]]
-        matrix = network.matrix(arcs, weights)
-        if matrix.nnz >= (1 if self.plan.belief.may_rule_out else DENSE_SHARE) * network.size**2:  # 0 * -inf is NaN.
-            matrix = matrix.toarray()
-        degree = columns(np.bincount(network.speakers[arcs], minlength=network.size))
-        return Heard(matrix, network.listeners[arcs], network.speakers[arcs], weights), degree
-
     def _record(self, learner: Learner, before: Array, evidence: Array) -> None:
-        snapshot = learner.snapshot(before, evidence, self.plan.recording.schedule.psi)[None].copy()
-        snapshot[0, ~self._faults.present] = np.nan
-        self.recorder.add(Rows(np.array([self._round]), np.array([self._round * self._round_s]), snapshot))
+        snapshot = learner.snapshot(before, evidence, self.plan.recording.schedule.psi)
+        if not self._paged:
+            rounds = max(PAGE_VALUES, LEAST_VALUES * len(self._cohorts)) // snapshot.size
+            shape = min(max(rounds, 1), len(self.recorder.rounds)), *snapshot.shape
+            self._page = np.moveaxis(np.empty((shape[2], *shape[:2])), 0, 2) if self._by_column else np.empty(shape)
+        self._page[len(self._paged)] = snapshot
+        if self.plan.faults and not self._faults.present.all():
+            self._page[len(self._paged), ~self._faults.present] = np.nan
+        self._paged.append(self._round)
         self._next_recorded = next(self._recorded, 0)
+        if len(self._paged) == len(self._page):
+            self._hand_over()
+
+    def _hand_over(self) -> None:
+        """Many replicates are measured at once, while they are in the cache. One alone waits for its recorder."""
+        if not (self._paged or any(place.events for place in self._faults.places)):
+            return
+        rounds, self._paged = np.array(self._paged), []
+        for place, recorder in zip(self._faults.places, self.recorders, strict=True):
+            events, place.events = place.events, []
+            recorder.log(events)
+            if len(rounds):
+                if self._total is not None and rounds[-1] == self.plan.rounds:
+                    recorder.metrics.baselines.add(self._total[place.rows, : self._shape[1]], self.plan.rounds)
+                recorder.add(Rows(rounds, rounds * place.round_s, self._page[: len(rounds), place.rows]))
+            if self._replicates > 1:
+                recorder.measure()
+
+
+def _joined(arrays: list[Array], axis: int = 0) -> Array:
+    return np.concatenate(arrays, axis) if len(arrays) > 1 else arrays[0]
 
 
 ENGINE = ArrayEngine

@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from beliefwire.agent.arrays import Indices
+from beliefwire.agent.arrays import Indices, Mask
 from beliefwire.agent.learner import Learner
+from beliefwire.coordinator.plan.cohorts import Cohort
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.protocol import events
+from beliefwire.protocol.events import Event
 from beliefwire.protocol.faults import AgentFault, Join, LinkFault, Misconduct, Moment, Outage
 
 
@@ -20,31 +23,65 @@ def is_in_rounds(plan: Plan) -> bool:
     return only_cuts and all(fault.window.is_in_rounds for fault in (*parts, *plan.outages))
 
 
+@dataclass(eq=False)
+class Place:
+    """Where a cohort lies among the rows and arcs of all that run at once."""
+
+    cohort: Cohort
+    firsts: Indices  # each replicate's first row
+    first_arcs: Indices
+    next_origin: int
+    events: list[Event] = field(default_factory=list)  # yet to be recorded
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.firsts[0], self.firsts[-1] + self.cohort.plan.network.size)
+
+    @property
+    def round_s(self) -> float:
+        """The clock is that of `simulated`: a round takes the longest tick, or else one link's latency."""
+        return max(float(self.cohort.plan.ticks_s.max()), 0.001)
+
+    def log(self, event: Event, agent: int, round_: int) -> None:
+        plan = self.cohort.plan
+        event.agent, event.round = plan.network.names[agent], min(round_, plan.rounds + 1)
+        event.time_s = (event.round - 1) * self.round_s
+        self.events.append(event)
+
+
 class ArrayFaults:
     """An agent that is down for a while simply has no links, since it folds in those rounds' observations later."""
 
-    def __init__(self, plan: Plan, origin: Indices, round_s: float) -> None:
-        size = plan.network.size
-        self._plan, self._origin, self._round_s, self._next_origin = plan, origin, round_s, size
-        self.cut = np.zeros(len(plan.network.speakers), dtype=bool)
+    def __init__(self, cohorts: list[Cohort]) -> None:
+        plan, networks = cohorts[0].plan, [network for cohort in cohorts for network in cohort.networks]
+        size, arcs = plan.network.size * len(networks), np.cumsum([0, *(len(each.speakers) for each in networks)])
+        self.origin = np.arange(size) % plan.network.size
+        self.cut: Mask = np.zeros(arcs[-1], dtype=bool)
         self.present, self.dead = np.ones(size, dtype=bool), np.zeros(size, dtype=bool)
         self.restarts, self.last_rounds = np.zeros(size, dtype=int), np.full(size, plan.rounds)
         self.observations, self.observations_lost = np.zeros(size), np.zeros(size)
         self.erased, self.last_held = np.zeros(size), np.zeros(size)  # in observations
-        self.last_beliefs: dict[int, np.ndarray] = {}
-        self.events: list[events.Event] = []
-        self._misconduct: list[tuple[int, Misconduct]] = []
+        self.last_beliefs = np.zeros((size, plan.belief.size))  # of the dead
+        self._misconduct: list[tuple[Indices, Misconduct]] = []
         self.due: defaultdict[int, list[Callable[[Learner, int], None]]] = defaultdict(list)  # by round
+        self.places: list[Place] = []
+        first = 0
+        for cohort in cohorts:
+            own = np.arange(first, first := first + len(cohort))
+            self.places.append(Place(cohort, own * plan.network.size, arcs[own], plan.network.size))
+            self._schedule(self.places[-1], cohort.plan)
+
+    def _schedule(self, place: Place, plan: Plan) -> None:
         for arc, edges in plan.cuts.items():
-            for place, round_ in enumerate(edges):
-                self.due[max(1, round_)].append(partial(self._switch, arc, place % 2 == 0))
+            for number, round_ in enumerate(edges):
+                self.due[max(1, round_)].append(partial(self._switch, place.first_arcs + arc, number % 2 == 0))
         for outage in plan.outages:
-            self.present[outage.agent] &= not isinstance(outage, Join)
+            self.present[place.firsts + outage.agent] &= not isinstance(outage, Join)
             self.due[outage.window.at_round].append(
-                partial(self._join if isinstance(outage, Join) else self._stop, outage)
+                partial(self._join if isinstance(outage, Join) else self._stop, place, outage)
             )
         for agent, part in (item for fault in plan.faults for item in fault.parts.items()):
-            self.due[part.window.at_round].append(partial(self._begin, agent, part))
+            self.due[part.window.at_round].append(partial(self._begin, place, agent, part))
 
     def apply(self, learner: Learner, round_: int) -> None:
         """Do what is due as this round begins."""
@@ -52,47 +89,42 @@ class ArrayFaults:
             for action in self.due.pop(round_):
                 action(learner, round_)
         del self.due[round_]
-        learner.misbehave(dict(self._misconduct))
+        learner.misbehave({row: part for rows, part in self._misconduct for row in rows.tolist()})
 
-    def _log(self, event: events.Event, agent: int, round_: int) -> None:
-        event.agent, event.round = self._plan.network.names[agent], min(round_, self._plan.rounds + 1)
-        event.time_s = (event.round - 1) * self._round_s
-        self.events.append(event)
+    def _switch(self, arcs: Indices, is_cut: bool, learner: Learner, round_: int) -> None:
+        self.cut[arcs] = is_cut
 
-    def _switch(self, arc: int, is_cut: bool, learner: Learner, round_: int) -> None:
-        self.cut[arc] = is_cut
+    def _join(self, place: Place, outage: Outage, learner: Learner, round_: int) -> None:
+        rows = place.firsts + outage.agent
+        self.present[rows] = ~self.dead[rows]
+        learner.forget(rows)
+        place.log(events.OutageEnded(outage.ends_as, None, outage.number), outage.agent, round_)
 
-    def _join(self, outage: Outage, learner: Learner, round_: int) -> None:
-        self.present[outage.agent] = not self.dead[outage.agent]
-        learner.forget(np.array([outage.agent]))
-        self._log(events.OutageEnded(outage.ends_as, None, outage.number), outage.agent, round_)
-
-    def _stop(self, outage: Outage, learner: Learner, round_: int) -> None:
-        agent = outage.agent
-        if self.dead[agent]:
+    def _stop(self, place: Place, outage: Outage, learner: Learner, round_: int) -> None:
+        agent, rows = outage.agent, place.firsts + outage.agent
+        if self.dead[rows[0]]:
             return
-        self._log(events.OutageBegan(outage.kind, outage.number, None, not outage.window.ends), agent, round_)
-        held = learner.held[agent] if learner.tallies else 0.0
+        place.log(events.OutageBegan(outage.kind, outage.number, None, not outage.window.ends), agent, round_)
+        held = learner.held[rows] if learner.tallies else 0.0
         if not outage.window.ends:
-            self.present[agent], self.dead[agent], self.last_rounds[agent] = False, True, round_ - 1
-            self.last_beliefs[agent], self.last_held[agent] = learner.parameters[agent].copy(), held
+            self.present[rows], self.dead[rows], self.last_rounds[rows] = False, True, round_ - 1
+            self.last_beliefs[rows], self.last_held[rows] = learner.parameters[rows], held
             return
-        self._log(events.OutageEnded(outage.ends_as, None, outage.number), agent, outage.window.end(Moment(0, 0)).round)
-        self.restarts[agent] += not outage.keeps_process
+        place.log(events.OutageEnded(outage.ends_as, None, outage.number), agent, outage.window.end(Moment(0, 0)).round)
+        self.restarts[rows] += not outage.keeps_process
         if outage.restart == "empty":
-            self._origin[agent], self._next_origin = self._next_origin, self._next_origin + 1
-            self.erased[agent] += held
-            self.observations_lost[agent] = self.observations[agent]
-            learner.forget(np.array([agent]))
+            self.origin[rows], place.next_origin = place.next_origin, place.next_origin + 1
+            self.erased[rows] += held
+            self.observations_lost[rows] = self.observations[rows]
+            learner.forget(rows)
 
-    def _begin(self, agent: int, part: AgentFault, learner: Learner, round_: int) -> None:
-        if not self.dead[agent]:
-            self._misconduct += [(agent, part)] if isinstance(part, Misconduct) else []
-            self._log(
-                events.Began(part.kind, part.number, part.links if isinstance(part, LinkFault) else {}), agent, round_
-            )
-            self.due[part.window.end(Moment(0, 0)).round].append(partial(self._end, agent, part))
+    def _begin(self, place: Place, agent: int, part: AgentFault, learner: Learner, round_: int) -> None:
+        if not self.dead[place.firsts[0] + agent]:
+            self._misconduct += [(place.firsts + agent, part)] if isinstance(part, Misconduct) else []
+            links = part.links if isinstance(part, LinkFault) else {}
+            place.log(events.Began(part.kind, part.number, links), agent, round_)
+            self.due[part.window.end(Moment(0, 0)).round].append(partial(self._end, place, agent, part))
 
-    def _end(self, agent: int, part: AgentFault, learner: Learner, round_: int) -> None:
+    def _end(self, place: Place, agent: int, part: AgentFault, learner: Learner, round_: int) -> None:
         self._misconduct = [item for item in self._misconduct if item[1] is not part]
-        self._log(events.Ended(part.kind, part.number), agent, round_)
+        place.log(events.Ended(part.kind, part.number), agent, round_)

@@ -3,23 +3,41 @@
 import json
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
+from importlib import import_module
+from itertools import islice
 from time import monotonic
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from beliefwire.coordinator.engines.engine import Engine, find_engine
-from beliefwire.coordinator.engines.watcher import Watcher
-from beliefwire.coordinator.plan.building import plan_replicate
+from beliefwire.coordinator.engines import pools
+from beliefwire.coordinator.engines.batches import (
+    Batches,
+    Harvest,
+    MakeEngine,
+    kept_values,
+    run_batch,
+    split_into_batches,
+)
+from beliefwire.coordinator.engines.engine import find_engine
+from beliefwire.coordinator.engines.pools import Pool
+from beliefwire.coordinator.engines.watcher import LOOK_S, Watcher
+from beliefwire.coordinator.plan.memory import free_memory_bytes
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording import provenance
 from beliefwire.coordinator.recording.directory import Directory, Store, to_json
-from beliefwire.coordinator.recording.recorder import FLUSH_S, Recorder
-from beliefwire.coordinator.recording.summary import combine, describe_plan, summarise
+from beliefwire.coordinator.recording.summary import combine, describe_plan
 from beliefwire.coordinator.recording.verdict import verdict
-from beliefwire.protocol.errors import InputError, RunError
+from beliefwire.protocol.errors import RunError
+
+BATCHES_AHEAD = 8  # for each worker
+WORKER_BYTES = 256 << 20  # beside what one replicate needs
+FORKED_WORK = {"array": 500_000, "simulated": 10_000}  # the agent-rounds past which workers are worth their start
 
 
 def execute(
@@ -28,41 +46,31 @@ def execute(
     store: Store,
     watcher: Watcher,
     began_s: float | None = None,
-    make_engine: Callable[[Recorder, Watcher], Engine] | None = None,
+    make_engine: MakeEngine | None = None,
+    workers: int | Pool | None = None,
 ) -> tuple[dict[str, Any], BaseException | None]:
     """The summary, and the exception behind a failure. `began_s` is when the command started."""
     began_s, make_engine = began_s or monotonic(), make_engine or find_engine(engine_name)
-    directory = store if isinstance(store, Directory) else None
-    replicates: list[dict[str, Any]] = []
-    failures: list[Exception] = []
-    startup_s, flushed_s = 0.0, monotonic()
+    directory, here = store if isinstance(store, Directory) else None, Batches(plan, make_engine, store, watcher)
+    harvest, failures, batches = here.harvest, here.harvest.failures, split_into_batches(plan, make_engine)
     with _stopping_gently(watcher), threadpool_limits(1):  # BLAS threads only get in the way of products this thin.
         if directory:
             provenance.write_scenario(plan, directory)
             directory.write_text("summary.json", to_json(describe_plan(plan, engine_name), indent=1))
-        for replicate in plan.replicates:
-            with _noting(failures):
-                engine = make_engine(Recorder(plan_replicate(plan, replicate), store), watcher)
-            if failures:
-                break
-            with _noting(failures):
-                engine.run()
-            outcome, recorder = engine.outcome(), engine.recorder
-            failures += [RunError(outcome.failure)] * bool(outcome.failure)
-            startup_s = startup_s or outcome.started_s - began_s
-            with _noting(failures):
-                recorder.finish(outcome, str(failures[0]) if failures else "")
-                if monotonic() > flushed_s + FLUSH_S:
-                    flushed_s = monotonic()
-                    store.flush()
-            outcome.status = "failed" if failures else outcome.status
-            replicates.append(summarise(recorder, outcome, list_agents=bool(directory) and not replicates))
-            watcher.progress(replicate, 1.0)
-            if failures or watcher.interrupted:
-                break
-        with _noting(failures):
+        began_batches_s = monotonic()
+        with harvest.noting(), _pool(plan, engine_name, store, workers, len(batches)) as pool:
+            if pool:
+                _spread(here, plan.replicates[0], batches, pool)
+            else:
+                for replicates in (plan.replicates[:1], *batches):
+                    here.run(replicates)
+        started_s = began_batches_s if len(plan.replicates) > 1 and engine_name in FORKED_WORK else here.started_s
+        timing = {"startup_s": started_s - began_s, "run_s": monotonic() - started_s}
+        with harvest.noting():
+            for name, table in harvest.totals.tables().items():
+                store.append(name, table)
             store.flush()
-        summary = combine(plan, engine_name, replicates, startup_s, str(failures[0]) if failures else None)
+        summary = combine(plan, engine_name, here.first, harvest.totals, timing, str(failures[0]) if failures else None)
         summary["verdict"] = verdict(summary)
         if directory:
             with suppress(*[RunError] * bool(failures)):  # The first failure is the one to tell.
@@ -70,15 +78,56 @@ def execute(
     return summary, (failures[0].__cause__ or failures[0]) if failures else None
 
 
+def _pool(
+    plan: Plan, engine: str, store: Store, workers: int | Pool | None, batches: int
+) -> AbstractContextManager[Pool | None]:
+    """`processes` has a use for every core already."""
+    if isinstance(workers, Pool):
+        return nullcontext(workers)
+    if not (batches and engine in FORKED_WORK and pools.can_fork()):
+        return nullcontext()
+    if workers is None:
+        if len(plan.replicates) * plan.network.size * plan.rounds < FORKED_WORK[engine] and len(plan.replicates) < 100:
+            return nullcontext()
+        each_bytes = find_engine(engine).needs(plan).memory_bytes + WORKER_BYTES
+        each_bytes += 32 * kept_values(plan) * BATCHES_AHEAD  # Its results wait in memory for their turn.
+        workers = min(pools.cores(), free_memory_bytes(in_this_process=False) // each_bytes - 1)
+    if workers < 2:
+        return nullcontext()
+    for module in ("scipy.sparse.csgraph", "scipy.special"):  # Otherwise each worker would import them.
+        import_module(module)
+    return pools.forked(partial(run_batch, plan, engine, store.keeps_beliefs), min(workers, batches))
+
+
+def _spread(here: Batches, first: int, batches: list[range], pool: Pool) -> None:
+    """The first replicate runs in this process, whose watcher and store can follow it. Batches are taken in order."""
+    waiting, pending = iter(batches), deque[tuple[range, Future[Harvest]]]()
+
+    def submit(most: int) -> None:
+        with _blaming_workers():
+            pending.extend((batch, pool.submit(batch)) for batch in islice(waiting, most - len(pending)))
+
+    is_long = len(batches) < 2 or len(batches[-1]) == len(batches[-2]) == 1  # The first then needs a core too.
+    submit(max(1, pool.workers - 1) if is_long else BATCHES_AHEAD * pool.workers)
+    here.run_alone(first)
+    while pending and not here.is_over:
+        submit(BATCHES_AHEAD * pool.workers)
+        if wait([pending[0][1]], LOOK_S).done:
+            batch, future = pending.popleft()
+            with _blaming_workers():
+                harvest = future.result()
+            here.absorb(harvest, batch)
+    for batch, future in pending:
+        if future.done() and not (here.harvest.failures or future.exception()):
+            here.absorb(future.result(), batch)
+
+
 @contextmanager
-def _noting(failures: list[Exception]) -> Iterator[None]:
-    """The one path for whatever stops a run, on any engine: an agent's error, a full disk or a refused replicate."""
+def _blaming_workers() -> Iterator[None]:
     try:
         yield
-    except (RunError, InputError) as error:
-        failures.append(error)
-    except OSError as error:
-        failures.append(RunError(f"{error.strerror}: {error.filename}" if error.filename else str(error)))
+    except Exception as error:
+        raise RunError(f"a worker failed: {' '.join(str(error).split()).rstrip('.') or repr(error)}") from error
 
 
 def _write_summary(directory: Directory, summary: dict[str, Any]) -> None:

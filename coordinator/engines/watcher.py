@@ -16,7 +16,7 @@ class Watcher:
         """News of the hosts."""
 
     def progress(self, replicate: int, share: float) -> None:
-        """This share of a replicate's rounds is done."""
+        """This share of a replicate's rounds is done. A share above 1 stands for the next replicates too."""
 
     def look(self, core: Coordinator, recorder: Recorder) -> None:
         self.progress(core.plan.seed.replicate, fmean(agent.rounds for agent in core.agents.all) / core.plan.rounds)

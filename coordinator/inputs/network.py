@@ -1,7 +1,7 @@
 """The graph, as arrays: a `RawGraph` as it was read or generated, and the `Network` that a run uses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, overload
 
@@ -137,6 +137,18 @@ class Network:
         return np.lexsort((self.listeners, self.speakers))
 
     @cached_property
+    def link_of_arcs(self) -> Indices:
+        ends = np.array([self.speakers, self.listeners])
+        return np.unique([self.size, 1] @ (ends if self.directed else np.sort(ends, axis=0)), return_inverse=True)[1]
+
+    def arcs_in(self, round_: int) -> Mask:
+        """Those that a contact trace has in this round, or else all."""
+        on = np.full(len(self.speakers), self.contacts is None)
+        if (contacts := self.contacts) is not None:
+            on[contacts.arcs[slice(*np.searchsorted(contacts.rounds, [round_, round_ + 1]))]] = True
+        return on
+
+    @cached_property
     def weights(self) -> Array:
         return self.weights_of(slice(None))
 
@@ -186,6 +198,21 @@ class Network:
         if (index := self.matcher.find(name)) is None:
             raise InputError(f"{key}: there is no agent {name!r}. {suggest(name, self.names[:100_000])}")
         return index
+
+
+def side_by_side(networks: Sequence[Network]) -> Network:
+    """One network with the links and weights of several equally large ones, none of which hears another."""
+    first = networks[0]
+    if len(networks) == 1:
+        return first
+    keys = ("speakers", "listeners", "components", "given", "own_given")
+    joined: dict[str, Any] = {key: np.concatenate([getattr(each, key) for each in networks]) for key in keys}
+    offsets = first.size * np.arange(len(networks))
+    for key in ("speakers", "listeners"):
+        joined[key] += offsets.repeat([len(each.speakers) for each in networks])
+    joined["components"] += offsets.repeat(first.size)
+    names = [name for each in networks for name in each.names]
+    return replace(first, names=names, attributes={}, arc_attributes={}, contacts=None, **joined)
 
 
 class ArcNames(Sequence[str]):

@@ -1,6 +1,7 @@
 """From a scenario to its plan. Everything that can be refused is refused here."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from beliefwire.coordinator.scenario import Scenario, schema
 from beliefwire.coordinator.scenario.graph import BlockModel, GraphFile, RandomKind
 from beliefwire.coordinator.scenario.loading import load_scenario
 from beliefwire.coordinator.scenario.observations import Observations
-from beliefwire.coordinator.scenario.seed import Seed
+from beliefwire.coordinator.scenario.seed import Seed, WatchedSeed
 from beliefwire.coordinator.sources.source import Demand, Supplier, open_supplier
 from beliefwire.coordinator.sources.truth import Truth
 from beliefwire.protocol.errors import InputError
@@ -50,7 +51,8 @@ def make_plan(scenario: Scenario, replicate: int | None = None, earlier: Plan | 
 
 
 def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, rounds: int | None) -> Plan:
-    seed, options = Seed(scenario.seed, scenario.replicate if replicate is None else replicate), scenario.observations
+    seed = WatchedSeed(scenario.seed, scenario.replicate if replicate is None else replicate)
+    options = scenario.observations
     if options.on_hosts and scenario.rounds is None:
         raise InputError(
             "observations.on_hosts: set `rounds`, since the coordinator cannot see how long the data lasts."
@@ -88,7 +90,8 @@ def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, 
             raise InputError(f"faults.{number}: these observations are recorded, and cannot be biased so.")
     plan = Plan(
         _scenario=scenario,
-        seed=seed,
+        seed=Seed(*seed),
+        chances=frozenset(seed.purposes | ({"graph"} if _is_redrawn(scenario) else set())),
         replicates=range(scenario.replicate, scenario.replicate + scenario.replicates),
         rounds=rounds,
         network=network,
@@ -123,7 +126,15 @@ def _make_plan(scenario: Scenario, replicate: int | None, earlier: Plan | None, 
 
 
 def plan_replicate(plan: Plan, replicate: int) -> Plan:
-    return plan if replicate == plan.seed.replicate else make_plan(plan._scenario, replicate, plan)
+    if replicate == plan.seed.replicate:
+        return plan
+    own = make_plan(plan._scenario, replicate, plan)
+    return replace(own, recording=plan.recording) if own.rounds == plan.rounds else own
+
+
+def network_of_replicate(plan: Plan, replicate: int) -> Network:
+    seed = Seed(plan.seed.seed, replicate)
+    return _network_and_supplier(plan._scenario, seed, plan, plan.parameter_table, plan.model.names)[0]
 
 
 def amend_plan(plan: Plan, changes: Mapping[str, Any]) -> Plan:
@@ -149,6 +160,10 @@ def _communities(network: Network, truth: Any) -> Any:
     return np.array([as_text(cell) for cell in network.attributes[name]]) if name in network.attributes else None
 
 
+def _is_redrawn(scenario: Scenario) -> bool:
+    return isinstance(scenario.graph, RandomKind) and scenario.graph.redraw
+
+
 def _network_and_supplier(
     scenario: Scenario, seed: Seed, earlier: Plan | None, table: ParameterTable | None, hypotheses: list[str] | None
 ) -> tuple[Network, Supplier]:
@@ -156,8 +171,9 @@ def _network_and_supplier(
     graph, family = scenario.graph, family_name(scenario.model)
     options = with_columns_for(scenario.observations, family, hypotheses)
     symbols = symbols_of(scenario.model, family, table) or ()
-    if earlier and (earlier.seed == seed or not isinstance(graph, RandomKind)):
+    if earlier and (earlier.seed == seed or not _is_redrawn(scenario)):
         return earlier.network, earlier.supplier
+    seed = seed if _is_redrawn(scenario) else Seed(seed.seed, 0)
     if isinstance(graph, GraphFile) or graph.kind == "karate":
         network = build_network(graph, seed)
         supplier = open_supplier(options, family, [*network.names, *network.left_out], symbols)
@@ -183,8 +199,9 @@ def _ticks(options: schema.Timing, network: Network, seed: Seed) -> Array:
 
 def _check_expectations(plan: Plan) -> None:
     expected, has_target = plan.expectations, bool(plan.truth or plan.source)
-    if "share_right" in expected and not (plan.model.hypotheses and has_target):
-        raise InputError("expect.share_right needs model.hypotheses, and a truth or data to judge by.")
+    for name in sorted(expected.keys() & {"share_right", "error_probability"}):
+        if not (plan.model.hypotheses and has_target):
+            raise InputError(f"expect.{name} needs model.hypotheses, and a truth or data to judge by.")
     if (expected.keys() & {"error", "coverage"} and not has_target) or ("width" in expected and not plan.source):
         raise InputError(
             "expect: with the observations on the hosts there is no centralised posterior to compare with."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent import plugins
-from beliefwire.agent.arrays import Array, Mask
+from beliefwire.agent.arrays import Array, Indices, Mask
 from beliefwire.agent.beliefs import Belief
 from beliefwire.agent.chance import Keys, stream_keys
 from beliefwire.agent.rules import Rule, find_rule
@@ -35,6 +35,7 @@ class Plan:
     _scenario: Scenario
     seed: Seed
     replicates: range  # the numbers of all that the run has
+    chances: frozenset[object]  # the purposes of the draws that went into it, and so differ by replicate
     rounds: int
     network: Network
     uptime: float
@@ -66,13 +67,20 @@ class Plan:
     def rule(self) -> type[Rule]:
         return find_rule(self.rule_name).for_options(self.rule_options)
 
-    def options_of(self, agents: list[int] | slice) -> dict[str, Any]:
+    def options_of(self, agents: list[int] | Indices) -> dict[str, Any]:
         """What the constructor of these agents' rule is given."""
         return {**self.rule_options, **{key: column[agents] for key, column in self.rule_columns.items()}}
 
     @cached_property
     def stream_keys(self) -> Keys:
-        return stream_keys(self.seed.number("rule"), self.network.size)
+        return self.stream_keys_of([self.seed])
+
+    def stream_keys_of(self, seeds: Sequence[Seed]) -> Keys:
+        return stream_keys([seed.number("rule") for seed in seeds], self.network.size)
+
+    @property
+    def recorded_replicates(self) -> range:
+        return self.replicates[: self.recording.replicates]
 
     @cached_property
     def outages(self) -> list[Outage]:
@@ -101,20 +109,12 @@ class Plan:
 
     def arcs_on(self, round_: int) -> Mask:
         """The arcs that the graph has in this round, whatever the faults."""
-        on = np.full(len(self.network.speakers), self.network.contacts is None)
-        if (contacts := self.network.contacts) is not None:
-            on[contacts.arcs[slice(*np.searchsorted(contacts.rounds, [round_, round_ + 1]))]] = True
+        on = self.network.arcs_in(round_)
         return on & links_on(self.link_keys, round_, self.uptime) if self.uptime < 1 else on
 
     @cached_property
-    def link_keys(self) -> Any:
-        """One random key for each link, shared by the two arcs of an undirected one."""
-        network = self.network
-        ends = np.array([network.speakers, network.listeners])
-        links = np.unique(
-            [network.size, 1] @ (ends if network.directed else np.sort(ends, axis=0)), return_inverse=True
-        )[1]
-        return self.seed.generator("links").integers(0, 2**63, len(links), dtype=np.uint64)[links]
+    def link_keys(self) -> Keys:
+        return link_keys(self.network, self.seed)
 
     @cached_property
     def code(self) -> dict[str, Code]:
@@ -127,3 +127,9 @@ class Plan:
         table = self._scenario.as_table()
         table["graph"]["weights"] = self.network.scheme
         return table | {"rounds": self.rounds, "rule": {"name": self.rule_name, **self.rule_options}}
+
+
+def link_keys(network: Network, seed: Seed) -> Keys:
+    """One random key for each link, shared by the two arcs of an undirected one."""
+    links = network.link_of_arcs
+    return seed.generator("links").integers(0, 2**63, len(links), dtype=np.uint64)[links]

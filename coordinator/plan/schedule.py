@@ -13,12 +13,16 @@ from beliefwire.protocol.messages import Schedule
 MOST_ROUNDS, FEWEST_ROUNDS = 500, 10
 MEASURED_VALUES = 4_200_000  # belief values that are always worth measuring; past that, one round in fifty
 KEPT_VALUES = 2_000_000  # in the beliefs table, over all replicates
+ALL_REPLICATES, ALL_ROWS = 1000, 2_000_000  # Up to these, in the metrics table, every replicate is recorded in full.
+SAMPLED_VALUES = 200_000  # Past them, the first replicates are: as many as have this many belief values.
 
 
 class Recording(NamedTuple):
     schedule: Schedule
     rounds: Indices
     kept_rounds: Indices
+    replicates: int  # how many of the first are recorded in full
+    keeps_every_final: bool  # whether the others' last beliefs are kept as well
 
 
 def plan_recording(options: schema.Record, rounds: int, values: int, replicates: int) -> Recording:
@@ -30,5 +34,9 @@ def plan_recording(options: schema.Record, rounds: int, values: int, replicates:
         every, extra = rounds, np.unique(np.geomspace(1, rounds, count // 4).round().astype(int)).tolist()
     schedule = Schedule(every, extra, options.psi)
     recorded = np.fromiter(recorded_rounds(schedule, rounds), dtype=np.intp)
-    step = 1 if options.every else ceil(len(recorded) / max(1, KEPT_VALUES // (values * replicates)))
-    return Recording(schedule, recorded, np.union1d(recorded[::step], recorded[-1:]))
+    all_fit = replicates <= ALL_REPLICATES and replicates * len(recorded) <= ALL_ROWS
+    sample = min(max(1, SAMPLED_VALUES // (values * len(recorded))), ALL_REPLICATES)
+    in_full = min(replicates, options.replicates or (replicates if all_fit else sample))
+    step = 1 if options.every else ceil(len(recorded) / max(1, KEPT_VALUES // (values * in_full)))
+    kept = np.union1d(recorded[::step], recorded[-1:])
+    return Recording(schedule, recorded, kept, in_full, values * replicates <= KEPT_VALUES)

@@ -1,22 +1,20 @@
 """What each agent would believe alone, and what one observer of everything would. No agent ever sees either."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
-from beliefwire.agent.learner import Learner
 from beliefwire.agent.observations import Block
-from beliefwire.agent.rules import Heard
-from beliefwire.agent.rules.averaging import Alone
-from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.coordinator.plan.cohorts import Cohort
 from beliefwire.coordinator.recording.history import History
 
 CHUNK_VALUES = 1 << 19
 
 
 class Beliefs(NamedTuple):
-    """Each has the axes (rounds, observers, x)."""
+    """Both beliefs have the axes (cases, observers, x), where a case is one round of one replicate."""
 
     alone: Array
     central: Array  # the observer of everything, and then one for each piece if the graph has several
@@ -26,30 +24,44 @@ class Beliefs(NamedTuple):
 class Baselines:
     """Both rest only on the observations that agents were there to make."""
 
-    def __init__(self, plan: Plan, history: History) -> None:
+    def __init__(self, cohort: Cohort, history: History) -> None:
         from scipy import sparse
 
+        plan = cohort.plan
         size, pieces = plan.network.size, plan.network.components
-        self._round, self._nothing, self._history, self.returns = 0, Heard.nothing(), history, history.returns
+        self._round, self._history, self.returns = 0, history, history.returns
         self._pieces = sparse.csr_array((np.ones(size), (pieces, np.arange(size)))) if pieces.any() else None
-        prior, self._counts = np.broadcast_to(plan.prior, (size, plan.belief.size)), np.zeros(size)
-        self._alone = Learner(plan.belief, prior, Alone)
-        priors = self._pooled(prior) / self._pooled(np.ones((size, 1)))
-        self._central = Learner(plan.belief, priors if len(plan.prior) > 1 else prior[: len(priors)], Alone)
+        self._alone, self._counts = np.broadcast_to(plan.prior, (len(cohort), size, plan.belief.size)), np.zeros(size)
+        priors = self._pooled(self._alone) / self._pooled(np.ones((1, size, 1)))
+        self._central = priors if len(plan.prior) > 1 else np.broadcast_to(plan.prior, priors.shape)
 
-    def at(self, plan: Plan, rounds: Indices) -> Beliefs:
+    def add(self, evidence: Array, rounds: int) -> None:
+        """The sum of the next rounds' evidence, with a row for each of the cohort's agents."""
+        evidence = evidence.reshape(self._alone.shape)
+        self._advance(evidence, self._pooled(evidence), rounds)
+
+    def _advance(self, evidence: Array, pooled: Array, rounds: int) -> None:
+        self._alone, self._central, self._round = self._alone + evidence, self._central + pooled, self._round + rounds
+
+    def at(self, cohort: Cohort, rounds: Indices) -> Beliefs:
         """For rounds that never go back."""
-        assert plan.source
-        found = []
-        for round_ in rounds.tolist():
-            for block in plan.source.between(self._round + 1, round_, CHUNK_VALUES // self._alone.belief.size):
-                evidence = self._alone.total_evidence(made := self._made(block))
-                self._alone.update(evidence, self._nothing)
-                self._central.update(self._pooled(evidence), self._nothing)
-                self._counts = self._counts if plan.source.is_drawn else self._counts + made.counts().sum(axis=0)
-                self._round += block.rounds
-            found.append((self._alone.belief, self._central.belief, self._counts))
-        return Beliefs(*map(np.array, zip(*found, strict=True)))
+        source, belief, wanted = cohort.source, cohort.plan.belief, set(rounds.tolist())
+        assert source
+        found = [(self._alone, self._central, self._counts[None])] * (self._round in wanted)
+        for block in source.between(self._round + 1, int(rounds[-1]), CHUNK_VALUES // self._alone.size):
+            made, ahead = self._made(block), rounds - self._round
+            edges = [0, *ahead[(ahead > 0) & (ahead < made.rounds)].tolist(), made.rounds]
+            statistics = belief.statistics(cohort.by_replicate(made.values)).reshape(*made.values.shape[:2], -1)
+            slots = pairwise(edges if made.starts is None else made.starts[edges])
+            evidence = belief.lift(np.array([statistics[first:end].sum(axis=0) for first, end in slots]))
+            evidence = evidence.reshape(-1, *self._alone.shape[1:])
+            parts = (each.reshape(len(edges) - 1, -1, *each.shape[1:]) for each in (evidence, self._pooled(evidence)))
+            for (first, end), own, pooled in zip(pairwise(edges), *parts, strict=True):
+                self._advance(own, pooled, end - first)
+                if not source.is_drawn:
+                    self._counts = self._counts + made.part(first, end).counts()[:, : len(self._counts)].sum(axis=0)
+                found += [(self._alone, self._central, self._counts[None])] * (self._round in wanted)
+        return Beliefs(*map(np.concatenate, zip(*found, strict=True)))
 
     def _made(self, block: Block) -> Block:
         history, first = self._history, self._round + 1
@@ -57,8 +69,8 @@ class Baselines:
             return block
         rounds = first + np.arange(block.rounds).repeat(1 if block.starts is None else np.diff(block.starts))[:, None]
         is_there = (history.first_rounds <= rounds) & (rounds < history.end_rounds)
-        return block._replace(values=np.where(is_there[..., None], block.values, np.nan))
+        return block._replace(values=np.where(np.tile(is_there, len(self._alone))[..., None], block.values, np.nan))
 
     def _pooled(self, values: Array) -> Array:
-        total = values.sum(axis=0, keepdims=True)
-        return total if self._pieces is None else np.vstack([total, self._pieces @ values])
+        total = values.sum(axis=1, keepdims=True)
+        return total if self._pieces is None else np.hstack([total, np.array([self._pieces @ own for own in values])])

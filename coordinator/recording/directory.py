@@ -24,12 +24,19 @@ class Store:
     def __init__(self, keeps_beliefs: bool = False) -> None:
         self.keeps_beliefs = keeps_beliefs
         self.batches: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._events: list[dict[str, Any]] = []
 
     def append(self, table: str, columns: dict[str, Any]) -> None:
         self.batches[table].append(columns)
 
     def log(self, events: list[dict[str, Any]]) -> None:
-        """Add to the event log."""
+        self._events += events
+
+    def absorb(self, other: "Store") -> None:
+        for table, batches in other.batches.items():
+            self.append(table, by_replicate(batches))
+        if other._events:
+            self.log(other._events)
 
     def flush(self) -> None:
         """Make what has been appended last."""
@@ -70,6 +77,15 @@ class Directory(Store):
 
 def concatenate(batches: list[dict[str, Any]]) -> dict[str, Any]:
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def by_replicate(batches: list[dict[str, Any]]) -> dict[str, Any]:
+    """As one table, with each replicate's rows together."""
+    table = concatenate(batches) if len(batches) > 1 else batches[0]
+    if (np.diff(table["replicate"]) >= 0).all():
+        return table
+    order = table["replicate"].argsort(kind="stable")
+    return {name: values[order] for name, values in table.items()}
 
 
 def _to_arrow(values: Any) -> Any:

@@ -14,7 +14,7 @@ DOUBTS = {
     "no_estimate": Doubt(
         lambda summary: summary["metrics"].get("without_estimate"),
         "some honest agents have no estimate",
-        spares=("share_right",),
+        spares=("share_right", "error_probability"),
     ),
     "fault_missed": Doubt(
         lambda summary: any(not (fault["happened"] or fault.get("idle")) for fault in summary["faults"]),

@@ -1,6 +1,5 @@
 """Which hypotheses the agents end up favouring. They are counted, since an average of hypotheses is none of them."""
 
-from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,25 +13,14 @@ Summary = dict[str, Any]
 
 
 def favoured(last: "Stretch") -> Summary:
-    """Each hypothesis's share of the honest agents in the last round, and the target if they all have the same."""
-    belief, votes, targets = last.plan.belief, last.votes[-1], last.of_present(last.target)[-1]
+    """Each hypothesis's share of the honest agents in the last round, and the target if all have the same."""
+    belief, cases = last.plan.belief, slice(-len(last.cohort), None)
+    votes, targets = last.votes[cases].mean(axis=0), last.of_present(last.target)[-1]
     chosen = np.argsort(-votes, kind="stable")[: np.count_nonzero(votes)]
     labels = map(in_full, belief.shown(np.array(last.plan.model.hypotheses)[chosen]).tolist())
     return {
         "favoured": dict(zip(labels, votes[chosen] / last.present.sum(), strict=True)),
         "best_hypothesis": in_full(belief.shown(targets).tolist()[0]) if (targets == targets[0]).all() else None,
-    }
-
-
-def combine_favoured(replicates: list[Summary]) -> Summary:
-    shares: defaultdict[str, float] = defaultdict(float)
-    for replicate in replicates:
-        for label, share in replicate.get("favoured", {}).items():
-            shares[label] += share
-    best = {replicate.get("best_hypothesis") for replicate in replicates}
-    return {
-        "favoured": {label: shares[label] / len(replicates) for label in sorted(shares, key=lambda k: -shares[k])},
-        "best_hypothesis": best.pop() if len(best) == 1 else None,
     }
 
 

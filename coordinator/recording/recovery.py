@@ -13,6 +13,21 @@ from beliefwire.protocol.events import Began, Ended, Event, OutageBegan, OutageE
 from beliefwire.protocol.faults import Join
 
 ROUNDS_BEFORE = 10
+RECOVERY = ("recovery", "recovery_rounds")  # the names of its metrics
+
+
+def may_recover(plan: Plan) -> bool:
+    """Whether any fault may end, so that the disagreement of every recorded round is needed."""
+    return any(fault.outages or any(part.window.ends for part in fault.parts.values()) for fault in plan.faults)
+
+
+def recoveries(accounts: list[dict[str, Any]]) -> list[tuple[float, float]]:
+    return [(fault["recovery_s"], fault["recovery_rounds"]) for fault in accounts if "recovery_s" in fault]
+
+
+def longest(times: list[tuple[float, float]]) -> dict[str, float]:
+    """NaN if no fault ended, or if the network did not get over one."""
+    return dict(zip(RECOVERY, np.max(times or [(np.nan, np.nan)], axis=0).tolist(), strict=True))
 
 
 def account_for_faults(plan: Plan, events: list[Event], metrics: Columns) -> list[dict[str, Any]]:

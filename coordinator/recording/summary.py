@@ -7,24 +7,22 @@ from typing import Any, get_args
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Mask
-from beliefwire.agent.beliefs import Finite
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.robustness import weak_agents
-from beliefwire.coordinator.recording.directory import FORMAT, as_json_value, concatenate
+from beliefwire.coordinator.recording.directory import FORMAT, as_json_value
 from beliefwire.coordinator.recording.doubts import DOUBTS, doubts_about
-from beliefwire.coordinator.recording.evidence import account_for_evidence, real_influence
-from beliefwire.coordinator.recording.favoured import combine_favoured, favoured
-from beliefwire.coordinator.recording.grid import examine_grid
+from beliefwire.coordinator.recording.evidence import real_influence
+from beliefwire.coordinator.recording.favoured import favoured
+from beliefwire.coordinator.recording.findings import findings
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder
-from beliefwire.coordinator.recording.recovery import account_for_faults
+from beliefwire.coordinator.recording.totals import STATUSES, Totals
 from beliefwire.protocol.faults import DropCause
 from beliefwire.protocol.messages import Counts
 
 LISTED_AGENTS = 200_000  # past this, final beliefs are in the beliefs table only
 LISTED_TARGETS = 1000
 OVERLOAD_SHARE = 0.5  # of a tick or a heartbeat: timers that late on average mean a machine that cannot keep up
-STATUSES = ("finished", "degraded", "interrupted", "failed")  # from best to worst
 
 
 def describe_plan(plan: Plan, engine: str) -> dict[str, Any]:
@@ -51,29 +49,25 @@ def describe_plan(plan: Plan, engine: str) -> dict[str, Any]:
 
 
 def summarise(recorder: Recorder, outcome: Outcome, list_agents: bool) -> dict[str, Any]:
-    """One replicate."""
-    plan = recorder.plan
-    metrics = concatenate(recorder.measured) if recorder.measured else {}
-    final = {name: values[-1] for name, values in metrics.items() if name != "time_s"}
-    faults = account_for_faults(plan, recorder.events, metrics)
-    final |= _longest_recovery(faults)
+    """One replicate, in full."""
+    plan, found = recorder.plan, findings(recorder, outcome, lambda _: outcome)[0]
+    final = {name: values[0] for name, values in recorder.final.items()} | found.pop("recovery")
     summary = {
         "replicate": plan.seed.replicate,
         "status": outcome.status,
+        **found,
         "metrics": final,
         "messages": _messages(outcome.counts),
         "timing": {"run_s": outcome.run_s, **outcome.timing},
-        "faults": faults,
         "states": dict(Counter(outcome.agents["state"])),
         "observations_lost": int(np.sum(outcome.agents.get("observations_lost", 0))),
     }
     summary |= _what_happened(recorder, outcome) if recorder.metrics.latest and outcome.living.any() else {}
+    if "evidence" in found and (holdings := outcome.holdings):
+        outcome.agents |= {"held": holdings.held} | ({} if holdings.mass is None else {"mass": holdings.mass})
     summary["doubts"] = doubts_about(summary)
-    if recorder.communities:
-        table = recorder.communities
-        rows = np.flatnonzero(table["round"] == table["round"].max())
-        keys = [key for key in table if key not in ("round", "community")]
-        summary["communities"] = {str(table["community"][row]): {key: table[key][row] for key in keys} for row in rows}
+    for name, metrics in recorder.final_communities().items():
+        summary.setdefault("communities", {})[name] = {key: values[0] for key, values in metrics.items()}
     if list_agents:
         if weak := weak_agents(plan):
             summary["robustness"] = weak
@@ -99,21 +93,12 @@ def _what_happened(recorder: Recorder, outcome: Outcome) -> dict[str, Any]:
     found = {
         "left_out": left_out,
         "links": history.describe_links(plan, outcome.living),
-        "evidence": account_for_evidence(plan, outcome, history.anyone_misbehaved),
         "targets": _targets(plan, last.target[-1], last.present),
         **(favoured(last) if plan.model.hypotheses else {}),
     }
-    if holdings and found["evidence"]:
-        outcome.agents |= {"held": holdings.held} | ({} if holdings.mass is None else {"mass": holdings.mass})
     is_traced = holdings and holdings.sources is not None and not history.anyone_misbehaved
     if is_traced and (influence := real_influence(plan, outcome, recorder.metrics.target.without_faults)):
         outcome.agents["influence"], found["largest_shift"] = influence
-    if isinstance(plan.belief, Finite) and plan.belief.is_grid and (counted := last.counted[-1]).any():
-        central = recorder.metrics.centralised
-        pooled = central[-1][0] if central else last.x[-1, counted].mean(axis=0)
-        is_drawn = plan.source and plan.source.is_drawn and not any(fault.biases for fault in plan.faults)
-        target = last.best and last.best.theta[-1]
-        found["grid_check"] = examine_grid(plan.belief, last.sd[-1, counted], target, None if is_drawn else pooled)
     return {key: value for key, value in found.items() if value}
 
 
@@ -132,31 +117,15 @@ def _targets(plan: Plan, targets: Array, present: Mask) -> list[dict[str, Any]]:
 
 
 def combine(
-    plan: Plan, engine: str, replicates: list[dict[str, Any]], startup_s: float, failure: str | None
+    plan: Plan, engine: str, first: dict[str, Any], totals: Totals, timing: dict[str, float], failure: str | None
 ) -> dict[str, Any]:
     """The whole run. Agents, messages and faults are the first replicate's, and metrics are means over all."""
-    summary: dict[str, Any] = (
-        describe_plan(plan, engine) | {"timing": {}, "metrics": {}} | next(iter(replicates), {}) | {"failure": failure}
-    )
-    statuses = [replicate["status"] for replicate in replicates] + ["interrupted"] * (
-        len(replicates) < len(plan.replicates)
-    )
+    summary: dict[str, Any] = describe_plan(plan, engine) | {"timing": {}, "metrics": {}} | first | {"failure": failure}
+    statuses = [*totals.statuses, *["interrupted"] * (totals.statuses.total() < len(plan.replicates))]
     summary["status"] = "failed" if failure else max(statuses, key=STATUSES.index)
-    run_s = sum(replicate["timing"]["run_s"] for replicate in replicates)
-    summary["timing"] = {"startup_s": startup_s, **summary["timing"], "run_s": run_s}
-    if len(replicates) > 1:
-        whole = [replicate for replicate in replicates if replicate["status"] in STATUSES[:2]] or replicates[:1]
-        summary["metrics"] = _means([replicate["metrics"] for replicate in whole])
-        summary["metrics"] |= _longest_recovery([fault for r in whole for fault in r["faults"]])
-        summary |= combine_favoured(whole) if plan.model.hypotheses else {}
-        summary["doubts"] = dict(Counter(doubt for replicate in whole for doubt in replicate["doubts"]))
-        summary["replicates_without_estimate"] = sum(not replicate["metrics"].get("agents") for replicate in whole)
-        for name in summary.get("communities", ()):
-            summary["communities"] = {
-                **summary["communities"],
-                name: _means([r["communities"][name] for r in whole if name in r["communities"]]),
-            }
-        summary["replicates"] = [{key: r[key] for key in ("replicate", "status", "metrics")} for r in replicates]
+    summary["timing"] = timing | summary["timing"] | (timing if len(plan.replicates) > 1 else {})
+    if len(plan.replicates) > 1 and totals.finished:
+        summary |= totals.describe(len(plan.replicates))
     summary["expectations"] = []
     for name, bound in plan.expectations.items():
         value = float(summary["metrics"].get(name, np.nan))
@@ -169,18 +138,6 @@ def combine(
         summary["timing"].get("timer_lateness_mean_s", 0.0) > OVERLOAD_SHARE * period_s + 0.001
     )
     return {key: value if key == "agents" else as_json_value(value) for key, value in summary.items()}
-
-
-def _longest_recovery(faults: list[dict[str, Any]]) -> dict[str, float]:
-    """NaN if no fault ended, or if the network did not get over one."""
-    found = [(fault["recovery_s"], fault["recovery_rounds"]) for fault in faults if "recovery_s" in fault]
-    return dict(zip(("recovery", "recovery_rounds"), np.max(found or [(np.nan, np.nan)], axis=0).tolist(), strict=True))
-
-
-def _means(records: list[dict[str, Any]]) -> dict[str, float]:
-    """Each is over the records that have a value."""
-    values = {key: np.array([record[key] for record in records], dtype=float) for key in records[0]}
-    return {key: np.nan if np.isnan(column).all() else float(np.nanmean(column)) for key, column in values.items()}
 
 
 def _beliefs(plan: Plan, x: Array) -> list[dict[str, Any]]:

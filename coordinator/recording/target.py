@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, Mask
+from beliefwire.agent.arrays import Array, Indices, Mask
 from beliefwire.agent.beliefs import Family
 from beliefwire.coordinator.plan.fit import best_fit
 from beliefwire.coordinator.plan.influence import Limit
@@ -21,6 +21,10 @@ class Optimum(NamedTuple):
 
     theta: Array
     statistics: Array | None  # sum_i n u_i E[statistics_i], of which F is a linear function in an exponential family
+
+    def of_cases(self, rows: Indices) -> "Optimum":
+        """With these entries of the first axis, unless it has one for all."""
+        return Optimum._make(part if part is None or len(part) == 1 else part[rows] for part in self)
 
 
 class Target:

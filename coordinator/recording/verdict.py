@@ -26,15 +26,24 @@ def _ending(summary: Summary) -> Iterator[str]:
     if status == "failed":
         yield f"The run failed: {summary['failure']}."
     elif status == "interrupted":
-        yield "The run was interrupted" + (
-            f", and is recorded up to round {reached:,.0f}." if reached is not None else "."
-        )
+        if counts := summary.get("replicate_counts"):
+            done = f"{counts['finished']:,} of {counts['planned']:,} replicates"
+            yield f"The run was interrupted. Figures are means over the {done} that finished."
+        else:
+            recorded = "" if reached is None else f", and is recorded up to round {reached:,.0f}"
+            yield f"The run was interrupted{recorded}."
     else:
-        runs = len(summary.get("replicates", [0]))
+        runs = _runs(summary)
         again = f", {runs:,} times over. Figures are means; faults are the first run's" if runs > 1 else ""
         took, simulated_s = duration(summary["timing"]["run_s"]), summary["timing"].get("simulated_s")
         took += f" ({duration(simulated_s)} on the simulated clock)" if simulated_s and runs == 1 else ""
         yield f"{count(agents, 'agent')} ran {count(summary['rounds'], 'round')} in {took}{again}."
+        if (recorded := summary.get("replicate_counts", {}).get("recorded", runs)) < runs:
+            yield f"Of these, the first {recorded:,} are recorded in full. Set record.replicates for more."
+
+
+def _runs(summary: Summary) -> int:
+    return summary.get("replicate_counts", {}).get("finished", 1)
 
 
 def _conclusion(summary: Summary) -> Iterator[str]:
@@ -54,6 +63,10 @@ def _conclusion(summary: Summary) -> Iterator[str]:
     if metrics["share_right"] is not None:
         share = percent(metrics["share_right"])
         yield f"{share} of the honest agents hold the hypothesis that best fits their own data's source."
+    if "error_interval" in summary:
+        low, high = summary["error_interval"]
+        chance = f"{metrics['error_probability']:.3g} (95% interval {low:.3g} to {high:.3g})"
+        yield f"Their error probability in the last round is {chance}."
     if summary["hypotheses"]:
         yield from _best_hypothesis(summary)
     elif metrics["error"] is not None:
@@ -67,7 +80,7 @@ def _without_estimate(summary: Summary) -> Iterator[str]:
     if not having:
         yield f"No honest agent has an estimate. {why}" if lacking else "No honest agent is left."
     elif lacking and "replicates" in summary:
-        runs, empty = len(summary["replicates"]), summary["replicates_without_estimate"]
+        runs, empty = _runs(summary), summary["replicates_without_estimate"]
         some_lack = (
             f"In {summary['doubts']['no_estimate']:,} of {runs:,} replicates some honest agents have no estimate"
         )

@@ -101,6 +101,7 @@ class Generated(Graph):
     """A generated graph's agents are named 0 to n-1."""
 
     n: int | None = about("The number of agents. With a data file it may be left out.", ge=1, le=limits.AGENTS)
+    redraw: bool = about("Whether each replicate has its own random graph. If not, all have that of replicate 0.", True)
 
 
 class Fixed(Generated):

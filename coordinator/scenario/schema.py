@@ -78,6 +78,7 @@ class Record(Section):
 
     every: int | None = about("Record every this many rounds. Left out: about 500 rounds in all.", ge=1)
     spacing: Annotated[Literal["even", "log"], AnyCase] = about("`log` suits plots with a log axis.", "even")
+    replicates: int | None = about("How many are recorded in full. Left out: all, or a sample if over 1,000.", ge=1)
     psi: bool = about("Also record the belief that each agent sent, before fusion.", False)
 
 
@@ -106,6 +107,7 @@ class Expect(Section):
     coverage: Bound | None = about("The share of agents whose 95% credible set holds the target.")
     width: Bound | None = about("Their standard deviation over the centralised posterior's.")
     share_right: Bound | None = about("The share of agents whose likeliest hypothesis is the best for their own truth.")
+    error_probability: Bound | None = about("The share of agents that are not right in that sense.")
     recovery: Bound | None = about("The longest time to recover from a fault that ended, as a time or in seconds.")
 
 

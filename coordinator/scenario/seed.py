@@ -1,5 +1,6 @@
 """One random stream for each purpose, so that changing the rule or the faults leaves the observations alone."""
 
+from functools import cached_property
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -15,3 +16,15 @@ class Seed(NamedTuple):
 
     def generator(self, *purpose: object) -> np.random.Generator:
         return np.random.Generator(np.random.SFC64(self.number(*purpose)))
+
+
+class WatchedSeed(Seed):
+    """It notes what it is used for."""
+
+    @cached_property
+    def purposes(self) -> set[object]:
+        return set()
+
+    def number(self, *purpose: object) -> int:
+        self.purposes.add(purpose[0])
+        return super().number(*purpose)

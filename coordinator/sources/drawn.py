@@ -25,15 +25,18 @@ class Drawn(Source):
         block = self._draw(theta, "observations", first_round)
         for number, bias in enumerate(demand.biases):
             if bias.truth is not None:  # A bias has its own stream, so that the other agents' draws stay as they were.
-                where = bias.rows(first_round), bias.agents
+                where = bias.rows(first_round), slice(None), bias.agents
                 block[where] = self._draw(np.broadcast_to(bias.truth, theta.shape), "bias", number, first_round)[where]
-        return Block(block)
+        return Block(block.reshape(rounds, -1, block.shape[-1]))
 
     def _draw(self, theta: Array, *purpose: object) -> Array:
+        """With the axes (rounds, replicates, agents, parts)."""
         try:
-            return self._demand.likelihood.draw(self._demand.seed.generator(*purpose), theta)
+            drawn = [self._demand.likelihood.draw(seed.generator(*purpose), theta) for seed in self._seeds]
         except Exception as error:
             raise RunError(f"observations cannot be drawn: {plugins.explain(error)}") from error
+        joined = np.hstack([values.reshape(len(theta), -1) for values in drawn]) if len(drawn) > 1 else drawn[0]
+        return joined.reshape(len(theta), len(drawn), *drawn[0].shape[1:])
 
 
 class DrawnSupplier(Supplier):

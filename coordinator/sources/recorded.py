@@ -54,7 +54,7 @@ class Replayed(Source):
         shape = (rounds if starts is None else starts[-1], len(self._demand.names), self._values.shape[1])
         values = np.full(shape, np.nan)
         values[rows, self._owners[entries]] = self._values[entries]
-        return Block(values, starts)
+        return Block(np.tile(values, (len(self._seeds), 1)) if len(self._seeds) > 1 else values, starts)
 
 
 class RecordedSupplier(Supplier):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from copy import copy
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -57,11 +58,19 @@ class Source(ABC):
     def __init__(self, demand: Demand) -> None:
         self._demand, values = demand, len(demand.names) * demand.likelihood.width
         self._block_rounds = max(1, min(BLOCK_ROUNDS, BLOCK_VALUES // values))
+        self._seeds = [demand.seed]
         self._cache: OrderedDict[int, Block] = OrderedDict()
         self._cached_blocks = min(CACHED_BLOCKS, max(1, CACHED_VALUES // (self._block_rounds * values)))
 
     @abstractmethod
     def _make(self, first_round: int, rounds: int) -> Block: ...
+
+    def for_replicates(self, seeds: list[Seed]) -> "Source":
+        """One whose blocks have the agents of each of these replicates in turn."""
+        source = copy(self)
+        source._seeds, source._cache = seeds, OrderedDict()
+        source._cached_blocks = max(1, self._cached_blocks // len(seeds))
+        return source
 
     def starting_at(self, round_: int) -> Block:
         """From this round to the end of its block."""
@@ -71,7 +80,8 @@ class Source(ABC):
             block = self._cache[index] = self._make(first, min(self._block_rounds, self._demand.rounds - first + 1))
             for bias in self._demand.biases:
                 if bias.offset is not None and (rows := bias.rows(first)).start < block.rounds:
-                    block.part(rows.start, max(rows.start, rows.stop)).values[:, bias.agents] += bias.offset
+                    agents = np.add.outer(len(self._demand.names) * np.arange(len(self._seeds)), bias.agents).ravel()
+                    block.part(rows.start, max(rows.start, rows.stop)).values[:, agents] += bias.offset
             while len(self._cache) > self._cached_blocks:
                 self._cache.popitem(last=False)
         self._cache.move_to_end(index)

@@ -1,12 +1,14 @@
 """The Python API. The command line is built on the same steps."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from beliefwire.coordinator.engines.engine import Engine, check_engine, find_engine
+from beliefwire.coordinator.engines.pools import Pool
 from beliefwire.coordinator.engines.runner import execute
 from beliefwire.coordinator.engines.watcher import Watcher
 from beliefwire.coordinator.plan.building import make_plan
@@ -44,14 +46,19 @@ def run(
     engine: str = "processes",
     out: str | Path | None = None,
     set: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Result:
     """Run a scenario, and store it in `out`, which is by default a new folder under runs/.
+
+    `array` and `simulated` spread replicates over `workers` processes (by default all cores), or a Dask `scheduler`.
 
     Raises InputError before anything starts, RunError if the run fails, and KeyboardInterrupt once an interrupted run
     is stored. A degraded run or a failed expectation is told by the result's `status` and `exit_status`.
     """
-    plan = prepare(load_scenario(source, set or {}), engine, out)
-    result, cause = carry_out(plan, engine, Directory(Path(out) if out else new_folder(source)), Watcher())
+    plan = prepare(checked := load_scenario(source, set or {}), engine, out)
+    with spreading(checked, engine, workers, scheduler) as pool:
+        result, cause = carry_out(plan, engine, Directory(Path(out or new_folder(source))), Watcher(), workers=pool)
     if result.status == "failed":
         raise RunError(f"{result.summary['failure']} (what was recorded is in {result.path})") from cause
     if result.status == "interrupted":
@@ -104,6 +111,19 @@ def prepare(checked: Scenario, engine: str, out: str | Path | None, remote: bool
     return plan
 
 
+def spreading(
+    checked: Scenario, engine: str, workers: int | None, scheduler: str | None
+) -> AbstractContextManager[int | Pool | None]:
+    """What runs the replicates: a cluster's pool, or the number of this machine's workers."""
+    if workers is not None and workers < 1:
+        raise InputError("workers: it must be 1 or more.")
+    if not scheduler:
+        return nullcontext(workers)
+    from beliefwire.experiments.cluster import cluster_pool
+
+    return cluster_pool(checked, engine, scheduler)
+
+
 def carry_out(
     plan: Plan,
     engine_name: str,
@@ -111,8 +131,9 @@ def carry_out(
     watcher: Watcher,
     began_s: float | None = None,
     engine: Callable[..., Engine] | None = None,
+    workers: int | Pool | None = None,
 ) -> tuple[Result, BaseException | None]:
-    summary, cause = execute(plan, engine_name, directory, watcher, began_s, engine)
+    summary, cause = execute(plan, engine_name, directory, watcher, began_s, engine, workers)
     if summary["status"] in ("finished", "degraded"):
         from beliefwire.analysis.theory.predictions import predict
 

@@ -86,6 +86,14 @@ def test_a_dask_cluster_gets_the_files_and_gives_the_same_table(write, tmp_path)
         local = beliefwire.sweep(scenario, values, out=tmp_path / "local")
         wait_until(lambda: any(c.laddr.port == port for c in psutil.Process(cluster[0].pid).net_connections()))
         assert_frame_equal(beliefwire.sweep(scenario, values, out=tmp_path / "dask", scheduler=address), local)
+        drawn = scenario | {"observations": {"truth": 1.0}, "replicates": 9}
+        (tmp_path / "near.py").write_text(guard + f"open({str(tmp_path)!r} + f'/pid-{{os.getpid()}}', 'w')\n")
+        for engine in ("array", "simulated"):
+            here = beliefwire.run(drawn, engine, tmp_path / engine, workers=1)
+            there = beliefwire.run(drawn, engine, tmp_path / f"dask-{engine}", scheduler=address)
+            assert_frame_equal(there.replicates, here.replicates)
+            assert_frame_equal(there.beliefs, here.beliefs)
+        assert any((tmp_path / f"pid-{worker.pid}").exists() for worker in cluster)
     finally:
         for process in cluster:
             process.kill()

@@ -33,6 +33,7 @@ from beliefwire.coordinator.engines.placement import place
 from beliefwire.coordinator.engines.processes import Processes, ThisMachine
 from beliefwire.coordinator.engines.watcher import Watcher
 from beliefwire.coordinator.plan.building import make_plan
+from beliefwire.coordinator.plan.cohorts import Cohort
 from beliefwire.coordinator.recording.directory import Store
 from beliefwire.coordinator.recording.recorder import Recorder
 from beliefwire.protocol import messages as m
@@ -251,7 +252,7 @@ class Insider(ThisMachine):
 
 async def test_hostile_frames_change_no_belief_and_stop_nothing(run):
     scenario = sensors(5, 300, timing={"transport": "tcp", "tick": "10ms"})
-    recorder = Recorder(make_plan(beliefwire.scenario(scenario)), Store())
+    recorder = Recorder(Cohort.alone(make_plan(beliefwire.scenario(scenario))), Store())
     hosts = Insider(recorder)
     engine = Processes(recorder, Watcher(), hosts)
     running = asyncio.create_task(engine.coordinate())

@@ -12,6 +12,7 @@ import beliefwire
 from beliefwire.coordinator.engines.processes import Processes, ThisMachine
 from beliefwire.coordinator.engines.watcher import Watcher
 from beliefwire.coordinator.plan.building import make_plan
+from beliefwire.coordinator.plan.cohorts import Cohort
 from beliefwire.coordinator.recording.directory import Store
 from beliefwire.coordinator.recording.recorder import Recorder
 from beliefwire.protocol import messages as m
@@ -34,7 +35,7 @@ class Tapped(ThisMachine):
 
 async def commands_of(**changes):
     scenario = beliefwire.scenario(sensors(SIZE, 30, observations={"truth": TRUTH}), changes)
-    recorder = Recorder(make_plan(scenario), Store())
+    recorder = Recorder(Cohort.alone(make_plan(scenario)), Store())
     hosts = Tapped(recorder)
     engine = Processes(recorder, Watcher(), hosts)
     await engine.coordinate()

@@ -20,6 +20,7 @@ from beliefwire.protocol.errors import InputError, some
 
 REDRAWS = 20  # of a random graph that comes out in pieces
 SHOWN_EDGES = 5
+SMALL_GRAPH = 64  # agents, for whose components scipy's set-up would be most of a replicate's time
 
 
 def build_network(options: AnyGraph, seed: Seed, names: list[str] | None = None) -> Network:
@@ -144,6 +145,13 @@ def _means(values: Array, groups: Indices) -> Array:
 def _components(raw: RawGraph) -> Indices:
     from scipy.sparse.csgraph import connected_components
 
+    if (size := len(raw.names)) <= SMALL_GRAPH:
+        reach = np.eye(size, dtype=np.float32)
+        reach[raw.sources, raw.targets] = reach[raw.targets, raw.sources] = 1
+        for _ in range(size.bit_length()):
+            reach = np.minimum(reach @ reach, 1)
+        firsts = reach.argmax(axis=1)
+        return (np.cumsum(firsts == np.arange(size)) - 1)[firsts]
     return connected_components(adjacency(len(raw.names), raw.sources, raw.targets), connection="weak")[1]
 
 

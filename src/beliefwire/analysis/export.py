@@ -33,10 +33,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> Path:
 
 
 def export(result: StoredRun, folder: Path) -> list[Path]:
-    tables = {
-        name: getattr(result, name)
-        for name in ("metrics", "beliefs", "final", "centralised", "communities", "events", "agents", "links")
-    }
+    names = "metrics replicates errors network_errors beliefs final centralised communities events agents links"
+    tables = {name: getattr(result, name) for name in names.split()}
     written = [
         write_csv(_flat(table, result.summary["hypotheses"]), folder / f"{name}.csv")
         for name, table in tables.items()

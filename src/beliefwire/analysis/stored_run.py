@@ -64,6 +64,21 @@ class StoredRun:
         return self._table("metrics")
 
     @cached_property
+    def replicates(self) -> "pd.DataFrame":
+        """A row of final metrics for each replicate, whether or not it was recorded in full."""
+        return self._table("replicates")
+
+    @cached_property
+    def errors(self) -> "pd.DataFrame":
+        """The error probability over all replicates, with its 95% interval, for each recorded round and agent."""
+        return self._table("errors")
+
+    @cached_property
+    def network_errors(self) -> "pd.DataFrame":
+        """The same for the honest agents on average, in each recorded round."""
+        return self._table("network_errors")
+
+    @cached_property
     def beliefs(self) -> "pd.DataFrame":
         """A row for each replicate, kept round and agent."""
         return self._table("beliefs")

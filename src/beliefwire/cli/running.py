@@ -36,6 +36,8 @@ def run(
     engine: Annotated[EngineName, Option(help="What runs the agents.")] = "processes",
     out: Out = None,
     settings: Settings = None,
+    workers: Annotated[int | None, Option(min=1, help="Processes for the replicates. Default: all cores.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the replicates on a Dask cluster.")] = None,
     report: Annotated[bool, Option(help="Write report.html at the end.")] = True,
     dashboard: Annotated[bool, Option("--dashboard", help="Watch the run in a browser, and break it by hand.")] = False,
     pace: Annotated[bool, Option(help="With --dashboard, slow a short run down so that it can be watched.")] = True,
@@ -68,6 +70,7 @@ def run(
         print(f"note: {note}", file=sys.stderr)
     with ExitStack() as stack:
         remote_engine = page = None
+        pool = stack.enter_context(api.spreading(checked, engine, workers, scheduler))
         if dashboard:
             from beliefwire.dashboard.live import LiveRun, paced
             from beliefwire.dashboard.server import Server
@@ -87,7 +90,7 @@ def run(
             watcher: Watcher = TerminalWatcher(show, checked.replicate, checked.replicates)
             if page:
                 page.show(watcher := LiveRun(plan, directory, watcher), browser)
-            result, _ = api.carry_out(plan, engine, directory, watcher, BEGAN_S, remote_engine)
+            result, _ = api.carry_out(plan, engine, directory, watcher, BEGAN_S, remote_engine, pool)
         print(result.verdict, file=sys.stderr if result.status == "failed" else sys.stdout, flush=True)
         if page and result.status != "interrupted":
             page.replay(result)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from beliefwire import __version__
 from beliefwire.agent import plugins
 from beliefwire.agent.user_code import Code, digests
 from beliefwire.coordinator.recording.provenance import keep_copy
@@ -26,6 +27,11 @@ from beliefwire.coordinator.scenario.bundle import (
 )
 from beliefwire.coordinator.scenario.by_value import Packed, pack
 from beliefwire.protocol.errors import RunError
+
+
+def check_release(release: str) -> None:
+    if release != __version__:
+        raise RunError(f"its worker runs beliefwire {__version__}, not {release}. Install the same everywhere.")
 
 
 class Task(NamedTuple):

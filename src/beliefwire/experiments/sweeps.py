@@ -1,10 +1,6 @@
 """Many settings of a scenario, run in parallel and gathered in one table. A finished setting is never run again."""
 
 import json
-import os
-import signal
-import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
@@ -23,6 +19,7 @@ from beliefwire import __version__
 from beliefwire.agent import plugins
 from beliefwire.analysis.export import write_csv
 from beliefwire.analysis.stored_sweep import FORMAT
+from beliefwire.coordinator.engines import pools
 from beliefwire.coordinator.engines.engine import check_engine, find_engine
 from beliefwire.coordinator.engines.runner import execute
 from beliefwire.coordinator.engines.watcher import Watcher
@@ -31,7 +28,7 @@ from beliefwire.coordinator.recording.directory import Store, concatenate, refus
 from beliefwire.coordinator.scenario import Scenario, limits
 from beliefwire.coordinator.scenario.loading import for_other_processes, load_scenario
 from beliefwire.coordinator.scenario.versioned import read_versioned
-from beliefwire.experiments.sweep_inputs import Inputs, Task
+from beliefwire.experiments.sweep_inputs import Inputs, Task, check_release
 from beliefwire.experiments.sweep_values import MOST_SETTINGS
 from beliefwire.protocol.errors import InputError, RunError
 from beliefwire.streams import guard_streams
@@ -132,8 +129,9 @@ class Sweep:
         self, workers: int | None = None, scheduler: str | None = None, progress: Callable[[float], None] | None = None
     ) -> pd.DataFrame:
         """Returns the table of final metrics, having written it and the curves."""
-        failures = []
-        with _executor(workers, scheduler, self._left) as executor:
+        failures, tasks = [], max(1, len(self._left))
+        workers = workers or (1 if "processes" in self._left.values() else pools.cores())
+        with _executor(min(workers, tasks), scheduler) as executor:
             futures = {}
             for number, engine in self._left.items():
                 self._part(number, "final").unlink(missing_ok=True)
@@ -158,7 +156,7 @@ class Sweep:
         for name, frame in {
             "sweep": final,
             "curves": self.table("metrics"),
-            "communities": self.table("communities"),
+            **{name: self.table(name) for name in ("communities", "errors", "network_errors")},
         }.items():
             if not frame.empty:
                 with replacing(self.folder / f"{name}.parquet") as path:
@@ -183,19 +181,15 @@ class Sweep:
 
 def run_setting(task: Task, engine: str, keeps_beliefs: bool, release: str) -> dict[str, pd.DataFrame]:
     """On a worker. "final" comes last, since its file is the mark of a finished setting."""
-    if release != __version__:
-        raise RunError(f"its worker runs beliefwire {__version__}, not {release}. Install the same everywhere.")
+    check_release(release)
     store = Store(keeps_beliefs)
     with task.opened() as scenario:
-        summary, _ = execute(make_plan(scenario), engine, store, Watcher())
+        summary, _ = execute(make_plan(scenario), engine, store, Watcher(), workers=1)
     if summary["status"] not in ("finished", "degraded"):
         raise RunError(summary["failure"] or "it was interrupted")
     tables = {name: _frame(concatenate(batches)) for name, batches in store.batches.items()}
     tables["metrics"] = tables["metrics"].drop(columns="time_s")  # so that a sweep repeats exactly
-    replicates = summary.get("replicates", [summary])
-    final = tables["metrics"].drop_duplicates("replicate", keep="last").assign(status=[r["status"] for r in replicates])
-    if summary["faults"]:
-        final["recovery"] = pd.array([replicate["metrics"]["recovery"] for replicate in replicates], dtype=float)
+    final = tables.pop("replicates").drop(columns=["recovery_rounds", *["recovery"] * (not summary["faults"])])
     if summary["expectations"]:
         final["expectations_met"] = all(expectation["met"] for expectation in summary["expectations"])
     return {**tables, "final": final}
@@ -230,38 +224,10 @@ def _choose_engine(setting: Setting, engine: str | None) -> str:
 
 
 @contextmanager
-def _executor(workers: int | None, scheduler: str | None, tasks: dict[int, str]) -> Iterator[Executor]:
+def _executor(workers: int, scheduler: str | None) -> Iterator[Executor]:
     if scheduler:
-        try:
-            from distributed import Client
-
-            client = Client(scheduler, timeout=10)
-        except ImportError:
-            raise InputError('--scheduler needs Dask: pip install "beliefwire[dask]".') from None
-        except (OSError, ValueError) as error:
-            raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from None
-        with client:
-            yield client.get_executor(pure=False)
-        return
-    # Unlike the standard library's pool, loky does not run the user's script again in each worker.
-    from loky import ProcessPoolExecutor, cpu_count
-
-    count = workers or (1 if "processes" in tasks.values() else cpu_count())
-    pool = ProcessPoolExecutor(max(1, min(count, len(tasks))), initializer=_follow_parent, initargs=(os.getpid(),))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
-def _follow_parent(parent: int) -> None:
-    """A worker leaves Ctrl-C to its parent, and exits if that is killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    guard_streams()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+        with pools.dask_executor(scheduler) as (executor, _):
+            yield executor
+    else:
+        with pools.local_executor(workers, guard_streams) as executor:
+            yield executor

@@ -1,6 +1,7 @@
 """The chance that a Gaussian vector is not positive throughout."""
 
 import numpy as np
+from scipy.integrate import quad
 from scipy.special import ndtr
 
 from beliefwire.agent.arrays import Array
@@ -18,12 +19,24 @@ def chance_of_any_not_positive(mean: Array, covariance: Array) -> float:
     total = float(ndtr(-scores[order[0]]))
     order = order[ndtr(-scores[order]) > ACCURACY * total / len(order)]
     for count in range(2, len(order) + 1 if total < 1 else 0):
-        from scipy.stats import multivariate_normal  # Most runs never need this slow import.
-
         parts, signs = order[:count], np.append(-np.ones(count - 1), 1.0)
         correlation = covariance[np.ix_(parts, parts)] * np.outer(signs / sd[parts], signs / sd[parts])
         # Parts are often exact multiples of one another, and a trace of noise in each keeps the matrix regular.
         correlation += 1e-8 * np.eye(count)
-        normal = multivariate_normal(cov=correlation, seed=0, allow_singular=True, abseps=ACCURACY * total / len(order))
-        total += float(normal.cdf(-signs * scores[parts]))
+        total += _normal_cdf(-signs * scores[parts], correlation, ACCURACY * total / len(order))
     return min(total, 1.0)
+
+
+def _normal_cdf(bounds: Array, correlation: Array, error: float) -> float:
+    """Sheppard's formula for two parts spares the usual three hypotheses the slow import of scipy.stats."""
+    if len(bounds) > 2:
+        from scipy.stats import multivariate_normal
+
+        return float(multivariate_normal(cov=correlation, seed=0, allow_singular=True, abseps=error).cdf(bounds))
+    first, second = bounds
+
+    def density(angle: float) -> float:
+        return float(np.exp(-(((first - second * np.sin(angle)) / np.cos(angle)) ** 2 + second**2) / 2) / (2 * np.pi))
+
+    widest = np.arcsin(np.clip(correlation[0, 1] / correlation[0, 0], -1, 1))
+    return max(0.0, float(ndtr(first) * ndtr(second) + quad(density, 0, widest, epsabs=error / 100)[0]))
