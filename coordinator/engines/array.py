@@ -13,7 +13,6 @@ import numpy as np
 
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array
-from beliefwire.agent.beliefs.belief import FEW_POINTS
 from beliefwire.agent.chance import Keys
 from beliefwire.agent.learner import Learner, tally_for
 from beliefwire.agent.observations import Block
@@ -32,6 +31,7 @@ from beliefwire.protocol.errors import RunError
 from beliefwire.protocol.messages import Counts
 
 CHUNK_VALUES = 1 << 16  # of evidence at a time, to stay in the processor's cache
+FEW_COLUMNS = 7  # numpy adds up more of them in an order that depends on their layout
 PAGE_VALUES = 1 << 18  # of snapshots, which go to the recorders a page at a time
 LEAST_VALUES = 1 << 13  # of one cohort at a time, since each call costs as much as that many values do
 
@@ -46,7 +46,7 @@ class ArrayEngine(Engine):
         self._network, self._replicates = self._links.network, self._links.replicates
         self._shape = self.plan.network.size, self.plan.belief.size
         # numpy is slow along a short last axis, so few columns of many replicates are each kept contiguous.
-        self._by_column = self._links.are_alike and self.plan.belief.size <= FEW_POINTS
+        self._by_column = self._links.are_alike and self.plan.belief.size <= FEW_COLUMNS
         priors = [np.tile(np.broadcast_to(cohort.plan.prior, self._shape), (len(cohort), 1)) for cohort in cohorts]
         self._prior = self._laid_out(_joined(priors))
         self._learner: Learner | None = None

@@ -1,6 +1,10 @@
-"""The links of all the replicates that run at once, round by round."""
+"""The links of all the replicates that run at once, round by round.
+
+A replicate's sums are taken in the same order as when it runs alone, so that its beliefs are the same to the bit.
+"""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,25 +17,41 @@ from beliefwire.coordinator.plan.cohorts import Cohort
 from beliefwire.coordinator.plan.plan import link_keys
 
 DENSE_SHARE = 0.15
-DENSE_AGENTS = 64  # Up to so many, one dense matrix serves all replicates faster than a sparse one for each does.
 
 
 class HeardAlike(Heard):
-    """In replicates that all have the same `dense` weights. It is fastest if each column of messages is contiguous."""
+    """In replicates that all have the same sparse weights. It is fastest if each column of messages is contiguous."""
 
-    dense: Array
+    size: int  # of one replicate
+    weights_by_parts: dict[int, Any]  # one replicate's, for messages alone and for those that follow the agents' own
 
     def mean(self) -> Array:
-        def weighed(messages: Array, weights: Array) -> Array:
-            return messages.T.reshape(messages.shape[1], -1, len(weights)) @ weights.T
+        size, parts, width = self.size, len(self.messages) // self._agents, self.messages.shape[1]
+        if parts not in self.weights_by_parts:
+            speakers = np.add.outer(self._agents * np.arange(parts), np.arange(size)).ravel()
+            self.weights_by_parts[parts] = self._matrix[:size][:, speakers].sorted_indices()
+        by_agent = self.messages.T.reshape(width, parts, -1, size).transpose(1, 3, 0, 2).reshape(parts * size, -1)
+        return (self.weights_by_parts[parts] @ by_agent).T.reshape(width, -1).T
 
-        with np.errstate(invalid="ignore"):
-            if len(self.messages) == len(own := self.own):
-                mean = weighed(own, self.dense)
-            else:
-                kept = np.diag(self.dense.diagonal())
-                mean = weighed(own, kept) + weighed(self.messages[len(own) :], self.dense - kept)
-        return super().mean() if np.isnan(mean.min()) else mean.reshape(len(mean), -1).T  # 0 * -inf is NaN.
+
+class PartlyDense:
+    """The weights of all replicates, with a dense matrix for each of those that `are_dense`."""
+
+    def __init__(self, matrix: Any, are_dense: Mask) -> None:
+        self._matrix, self._are_dense, self.shape = matrix, are_dense, matrix.shape
+        size, entries = self.shape[0] // len(are_dense), matrix.tocoo()
+        kept = are_dense[entries.row // size]
+        rows, speakers = entries.row[kept], entries.col[kept]
+        self._blocks = np.zeros((are_dense.sum(), size, size))
+        self._blocks[(are_dense.cumsum() - 1)[rows // size], rows % size, speakers % size] = entries.data[kept]
+
+    def dot(self, messages: Array) -> Array:
+        each = np.ascontiguousarray(messages).reshape(len(self._are_dense), -1, messages.shape[1])
+        if len(self._blocks) == len(each):
+            return (self._blocks @ each).reshape(messages.shape)
+        means = self._matrix.dot(messages)
+        means.reshape(each.shape)[self._are_dense] = self._blocks @ each[self._are_dense]
+        return means
 
 
 class Links:
@@ -40,7 +60,9 @@ class Links:
         networks = [network for cohort in cohorts for network in cohort.networks]
         self.network, self.replicates = side_by_side(networks), len(networks)
         is_shared = len(cohorts) == 1 < len(networks) and networks[-1] is networks[0] and self._plan.uptime == 1
-        self.are_alike = is_shared and networks[0].size <= DENSE_AGENTS
+        share = 1 if self._plan.belief.may_rule_out else DENSE_SHARE  # 0 * -inf is NaN.
+        self._dense_entries = share * (size := networks[0].size) ** 2
+        self.are_alike = is_shared and len(networks[0].speakers) + size < self._dense_entries
 
     def on_in(self, round_: int) -> Mask:
         """The arcs that the graphs have in this round, whatever the faults."""
@@ -56,12 +78,12 @@ class Links:
         if isinstance(on, np.ndarray):
             arcs, weights = on & ~cut, weights[~cut[on]]
         matrix, speakers = network.matrix(arcs, weights), network.speakers[arcs]
-        dense_share = 1 if self._plan.belief.may_rule_out or self.replicates > 1 else DENSE_SHARE  # 0 * -inf is NaN.
-        if matrix.nnz >= dense_share * network.size**2:
-            matrix = matrix.toarray()
+        are_dense = np.diff(matrix.indptr[:: self._plan.network.size]) >= self._dense_entries
+        if are_dense.any():
+            matrix = matrix.toarray() if self.replicates == 1 else PartlyDense(matrix, are_dense)
         heard = (HeardAlike if self.are_alike else Heard)(matrix, network.listeners[arcs], speakers, weights)
         if isinstance(heard, HeardAlike):
-            heard.dense = matrix[: self._plan.network.size, : self._plan.network.size].toarray()
+            heard.size, heard.weights_by_parts = self._plan.network.size, {}
         return heard, columns(np.bincount(speakers, minlength=network.size))
 
     @cached_property

@@ -54,6 +54,8 @@ CASES = {
     "outages-push-sum": {**CONJUGATE, "faults": OUTAGES, "rule": {"name": "push-sum"}},
     "biases": {"faults": [{"kind": "biased", "agents": [n], k: 1.0} for n, k in (("1", "offset"), ("2", "truth"))]},
     "changing-links": {"graph": {**RANDOM["graph"], "uptime": 0.6}},
+    "sparse-or-dense": {**CONJUGATE, "graph": {"kind": "erdos-renyi", "n": 30, "p": 0.121}},
+    "sparse": {**CONJUGATE, "graph": {"kind": "cycle", "n": 30}, "faults": [LIAR]},
     "gossip": {"rule": {"name": "gossip"}},
     "random-options": {"rule": {"name": "adaptive", "delta": {"uniform": [0.1, 0.5]}}},
     "random-graph": {**RANDOM, "faults": [LIAR]},
@@ -96,7 +98,11 @@ def test_replicates_at_once_have_the_numbers_that_each_has_alone(run, case, monk
         assert together.summary.get(key) == pytest.approx(singly.summary.get(key))
     for name, metrics in singly.summary.get("communities", {}).items():
         assert together.summary["communities"][name] == pytest.approx(metrics)
-    same(together.replicates.tail(1), run(scenario, "array", replicate=6, replicates=1).replicates)
+    last = run(scenario, "array", replicate=6, replicates=1)
+    same(together.replicates.tail(1), last.replicates)
+    key = "mean" if "mean" in last.final else "log_probabilities"
+    ours, own = (np.stack(result.final.query("replicate == 6 and round == 12")[key]) for result in (together, last))
+    assert ours == pytest.approx(own, rel=0, abs=0, nan_ok=True)
 
 
 def test_error_probabilities_count_ties_as_wrong_and_leave_out_liars_and_the_dead(run):
