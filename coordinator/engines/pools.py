@@ -59,15 +59,15 @@ def local_executor(
     # Unlike the standard library's pool, loky does not run the user's script again in each worker.
     from loky import ProcessPoolExecutor
 
-    start = os.getpid(), prepare, arguments
-    executor = ProcessPoolExecutor(workers, context=context, initializer=_follow_parent, initargs=start)
+    start = os.getpid(), prepare, *arguments
+    executor = ProcessPoolExecutor(workers, context=context, initializer=follow_parent, initargs=start)
     try:
         yield executor
     finally:
         executor.shutdown(kill_workers=True)
 
 
-def _follow_parent(parent: int, prepare: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+def follow_parent(parent: int, prepare: Callable[..., Any], *arguments: Any) -> None:
     """A worker leaves Ctrl-C to its parent, and exits if that is killed."""
 
     def watch() -> None:

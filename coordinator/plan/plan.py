@@ -37,6 +37,7 @@ class Plan:
     replicates: range  # the numbers of all that the run has
     chances: frozenset[object]  # the purposes of the draws that went into it, and so differ by replicate
     rounds: int
+    quiet_rounds: int  # The last so many of `rounds` have no observations. Only a hunt has any.
     network: Network
     uptime: float
     communities: Any  # each agent's label, or None

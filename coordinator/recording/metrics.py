@@ -278,6 +278,7 @@ class Metrics:
         return self._own_best[1]
 
     def _rounds_observed(self, since: int, rounds: Indices) -> Array:
+        rounds = np.minimum(rounds, self.cohort.plan.rounds - self.cohort.plan.quiet_rounds)
         first, end = np.maximum(self._history.first_rounds, since), self._history.end_rounds
         is_even = first.max() == since and end.min() > rounds[-1]
         return np.ones((1, 1)) if is_even else np.maximum(np.minimum(rounds[:, None] + 1, end) - first, 0.0)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from beliefwire.agent.rules import Heard, Rule
-    from beliefwire.api import inspect, load, load_sweep, run, scenario, sweep
+    from beliefwire.api import hunt, inspect, load, load_sweep, run, scenario, sweep
     from beliefwire.coordinator.scenario import Scenario
     from beliefwire.protocol.errors import InputError, RunError
     from beliefwire.result import Result, SweepResult
@@ -24,6 +24,7 @@ __all__ = [
     "RunError",
     "Scenario",
     "SweepResult",
+    "hunt",
     "inspect",
     "load",
     "load_sweep",
