@@ -76,8 +76,8 @@ class Source(ABC):
     def starting_at(self, round_: int) -> Block:
         """From this round to the end of its block."""
         if round_ > self._demand.rounds:
-            agents = len(self._demand.names) * len(self._seeds)
-            return Block(np.full((self._block_rounds, agents, self._demand.likelihood.width), np.nan))
+            count = len(self._demand.names) * len(self._seeds)
+            return Block(np.full((self._block_rounds, count, self._demand.likelihood.width), np.nan))
         index, offset = divmod(round_ - 1, self._block_rounds)
         if index not in self._cache:
             first = round_ - offset
