@@ -55,7 +55,7 @@ class Model(Section):
 
 
 class Rule(Section):
-    """How agents learn. Other keys go to the rule: `delta`, `tolerate`, `update_first`, or those of your own."""
+    """How agents learn. Other keys go to the rule: `delta`, `gain`, `keep`, `tolerate`, `update_first`, or your own."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Option]
@@ -79,6 +79,7 @@ class Record(Section):
 
     every: int | None = about("Record every this many rounds. Left out: about 500 rounds in all.", ge=1)
     spacing: Annotated[Literal["even", "log"], AnyCase] = about("`log` suits plots with a log axis.", "even")
+    replicates: int | None = about("How many are recorded in full. Left out: all, or a sample if over 1,000.", ge=1)
     psi: bool = about("Also record the belief that each agent sent, before fusion.", False)
     trace: bool = about("Store every input of every agent, for `beliefwire debug`.", False)
     trace_limit_mib: float = about(
@@ -111,6 +112,7 @@ class Expect(Section):
     coverage: Bound | None = about("The share of agents whose 95% credible set holds the target.")
     width: Bound | None = about("Their standard deviation over the centralised posterior's.")
     share_right: Bound | None = about("The share of agents whose likeliest hypothesis is the best for their own truth.")
+    error_probability: Bound | None = about("The share of agents that are not right in that sense.")
     recovery: Bound | None = about("The longest time to recover from a fault that ended, as a time or in seconds.")
 
 

@@ -1,6 +1,7 @@
 """The Python API. The command line is built on the same steps."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from functools import partial
 from itertools import count
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from beliefwire.coordinator.engines.engine import Engine, check_engine, find_engine
+from beliefwire.coordinator.engines.pools import Pool
 from beliefwire.coordinator.engines.runner import execute
 from beliefwire.coordinator.engines.watcher import Watcher
 from beliefwire.coordinator.plan.building import make_plan
@@ -17,7 +19,7 @@ from beliefwire.coordinator.scenario import Scenario
 from beliefwire.coordinator.scenario.bundle import change_times
 from beliefwire.coordinator.scenario.loading import for_other_processes, load_scenario
 from beliefwire.protocol.errors import InputError, RunError
-from beliefwire.result import Result
+from beliefwire.result import Result, SweepResult
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,14 +50,19 @@ def run(
     engine: str = "processes",
     out: str | Path | None = None,
     set: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Result:
     """Run a scenario, and store it in `out`, which is by default a new folder under runs/.
+
+    `array` and `simulated` spread replicates over `workers` processes (by default all cores), or a Dask `scheduler`.
 
     Raises InputError before anything starts, RunError if the run fails, and KeyboardInterrupt once an interrupted run
     is stored. A degraded run or a failed expectation is told by the result's `status` and `exit_status`.
     """
-    plan = prepare(load_scenario(source, set or {}), engine, out)
-    result, cause = carry_out(plan, engine, Directory(Path(out) if out else new_folder(source)), Watcher())
+    plan = prepare(checked := load_scenario(source, set or {}), engine, out)
+    with spreading(checked, engine, workers, scheduler) as pool:
+        result, cause = carry_out(plan, engine, Directory(Path(out or new_folder(source))), Watcher(), workers=pool)
     if result.status == "failed":
         message = f"{result.summary['failure']} (what was recorded is in {result.path})\n{result.how_to_debug}"
         raise RunError(message.strip()) from cause
@@ -67,6 +74,11 @@ def run(
 def load(path: str | Path) -> Result:
     """Open a run directory."""
     return Result(Path(path))
+
+
+def load_sweep(path: str | Path) -> SweepResult:
+    """Open a sweep's folder."""
+    return SweepResult(Path(path))
 
 
 def debug(
@@ -111,7 +123,7 @@ def inspect(source: Source, /, set: Mapping[str, Any] | None = None) -> dict[str
 
 def sweep(
     source: Source,
-    values: Mapping[str, Sequence[Any]],
+    values: Mapping[str, Iterable[Any]],
     /,
     engine: str | None = None,
     out: str | Path | None = None,
@@ -159,6 +171,19 @@ def prepare(checked: Scenario, engine: str, out: str | Path | None, remote: bool
     return plan
 
 
+def spreading(
+    checked: Scenario, engine: str, workers: int | None, scheduler: str | None
+) -> AbstractContextManager[int | Pool | None]:
+    """What runs the replicates: a cluster's pool, or the number of this machine's workers."""
+    if workers is not None and workers < 1:
+        raise InputError("workers: it must be 1 or more.")
+    if not scheduler:
+        return nullcontext(workers)
+    from beliefwire.experiments.cluster import cluster_pool
+
+    return cluster_pool(checked, engine, scheduler)
+
+
 def carry_out(
     plan: Plan,
     engine_name: str,
@@ -166,8 +191,9 @@ def carry_out(
     watcher: Watcher,
     began_s: float | None = None,
     engine: Callable[..., Engine] | None = None,
+    workers: int | Pool | None = None,
 ) -> tuple[Result, BaseException | None]:
-    summary, cause = execute(plan, engine_name, directory, watcher, began_s, engine)
+    summary, cause = execute(plan, engine_name, directory, watcher, began_s, engine, workers)
     if summary["status"] in ("finished", "degraded"):
         from beliefwire.analysis.theory.predictions import predict
 

@@ -9,12 +9,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from beliefwire.agent.arrays import Array, Indices, likeliest
 from beliefwire.coordinator.recording.directory import FORMAT
 from beliefwire.protocol.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+NONE = -1  # in the place of a hypothesis, for an agent that is tied or has no belief
 _EXIT_STATUS = {"finished": 0, "degraded": 3, "failed": 3, "interrupted": 130}
 _AGENTS_FAILURE = re.compile(r"""agent (('|")(?:\\.|(?!\2).)*\2) failed (?:in round (\d+)|before its first round)""")
 
@@ -74,6 +78,11 @@ class StoredRun:
     def scenario(self) -> dict[str, Any]:
         return tomllib.loads((self.path / "scenario.toml").read_text(encoding="utf-8"))
 
+    @property
+    def changes(self) -> list[dict[str, Any]]:
+        """The changes of truth that came within the run."""
+        return [c for c in self.scenario["observations"].get("changes", []) if c["at"] <= self.summary["rounds"]]
+
     @cached_property
     def predictions(self) -> dict[str, Any]:
         path = self.path / "predictions.json"
@@ -83,6 +92,21 @@ class StoredRun:
     def metrics(self) -> "pd.DataFrame":
         """A row for each replicate and recorded round."""
         return self._table("metrics")
+
+    @cached_property
+    def replicates(self) -> "pd.DataFrame":
+        """A row of final metrics for each replicate, whether or not it was recorded in full."""
+        return self._table("replicates")
+
+    @cached_property
+    def errors(self) -> "pd.DataFrame":
+        """The error probability over all replicates, with its 95% interval, for each recorded round and agent."""
+        return self._table("errors")
+
+    @cached_property
+    def network_errors(self) -> "pd.DataFrame":
+        """The same for the honest agents on average, in each recorded round."""
+        return self._table("network_errors")
 
     @cached_property
     def beliefs(self) -> "pd.DataFrame":
@@ -136,13 +160,37 @@ class StoredRun:
         return [json.loads(line) for line in text.split("\n")[:-1]]  # a last line may be cut off
 
     def _table(self, name: str) -> "pd.DataFrame":
-        import pandas as pd
+        return read_table(self.path / f"{name}.parquet")
 
-        path = self.path / f"{name}.parquet"
-        try:
-            return pd.read_parquet(path) if path.is_file() or any(path.glob("part-*")) else pd.DataFrame()
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path} is damaged: {error}") from None
+
+def read_table(path: Path) -> "pd.DataFrame":
+    import pandas as pd
+
+    try:
+        return pd.read_parquet(path) if path.is_file() or any(path.glob("part-*")) else pd.DataFrame()
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def first_replicate(table: "pd.DataFrame") -> "pd.DataFrame":
+    return table if table.empty else table[table["replicate"] == table["replicate"].min()]
+
+
+def choices(logs: Array) -> Indices:
+    """The number of each belief's one likeliest hypothesis, or NONE."""
+    best = likeliest(logs)
+    return np.where(best.sum(axis=-1) == 1, best.argmax(axis=-1), NONE)
+
+
+def hypothesis_names(summary: dict[str, Any]) -> list[str]:
+    """As a figure shows them. There are none if the belief is not over hypotheses."""
+
+    def name(value: Any) -> str:
+        if isinstance(value, list):
+            return f"({', '.join(map(name, value))})"
+        return value if isinstance(value, str) else f"{value:.14g}"
+
+    return list(map(name, summary["hypotheses"] or ()))
 
 
 def _read_summary(path: Path) -> dict[str, Any]:

@@ -124,9 +124,13 @@ def report(
     agent: Annotated[str | None, Option(metavar="NAME", help="In a traced run, show this agent's messages.")] = None,
     round_: Annotated[int | None, Option("--round", metavar="K", min=1, help="Show those around this round.")] = None,
 ) -> None:
-    """Write report.html, and each plot as PNG, SVG, PDF and CSV."""
-    from beliefwire.result import Result
+    """Write report.html, and each plot as PNG, SVG, PDF and CSV. For a sweep, write its plots."""
+    from beliefwire.analysis.stored_sweep import is_sweep
+    from beliefwire.result import Result, SweepResult
 
+    if is_sweep(directory):
+        print(*SweepResult(directory).report(), sep="\n")
+        return
     result = Result(directory)
     print(f"{result.verdict}\nWrote {result.report(True, agent, round_)}, and the plots in {directory / 'figures'}")
 

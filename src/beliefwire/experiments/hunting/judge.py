@@ -95,7 +95,7 @@ class Judge:
         stall = Stall(plan)
         try:
             with self.watchdog.watching():
-                summary, _ = execute(plan, "simulated", Store(), stall)
+                summary, _ = execute(plan, "simulated", Store(), stall, workers=1)
         except NeverReturned as hang:
             raise _Broke(f"The run hung: {hang}.") from None
         except SystemExit as error:

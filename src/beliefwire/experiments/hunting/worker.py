@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
+from beliefwire.coordinator.engines.pools import follow_parent
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.scenario.hunt import Hunt
 from beliefwire.experiments.hunting.judge import Judge, Ruling, Trial
 from beliefwire.experiments.hunting.schedules import Schedule, Schedules
 from beliefwire.experiments.sweep_inputs import Task
-from beliefwire.experiments.sweeps import follow_parent
 from beliefwire.protocol.errors import InputError, RunError
+from beliefwire.streams import guard_streams
 
 TRIES = 300  # If so many bring no new schedule, the bounds allow no more.
 NARROWER_TRIES = 60
@@ -35,7 +36,7 @@ class _OutOfTime(BaseException):
 
 def work(task: Task, number: int, budget_s: float, scratch: str, parent: int, pipe: Connection) -> None:
     """Sends Trying and Trial in turn, None as a sign of life, and each find once Shrunk. Ends with True or an error."""
-    follow_parent(parent)
+    follow_parent(parent, guard_streams)
     for descriptor in (0, 1):  # A rule's `print` or `breakpoint` would fire in thousands of runs.
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
     os.environ["PYTHONBREAKPOINT"] = "0"
