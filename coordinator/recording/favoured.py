@@ -27,11 +27,3 @@ def favoured(last: "Stretch") -> Summary:
 def are_named(hypotheses: list[Any] | None) -> bool:
     """Of a summary's hypotheses."""
     return bool(hypotheses and isinstance(hypotheses[0], str))
-
-
-def hypothesis_to_show(summary: Summary) -> int | None:
-    """The one whose probability stands for a belief in a picture, or None if the estimate does."""
-    hypotheses = summary["hypotheses"] or []
-    if len(hypotheses) == 2:
-        return 1
-    return hypotheses.index(summary.get("best_hypothesis") or hypotheses[0]) if are_named(hypotheses) else None

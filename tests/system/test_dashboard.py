@@ -155,6 +155,19 @@ def test_a_finished_run_is_replayed_with_a_slider(page, start, run):
     expect(page.locator("#facts")).to_contain_text(f"{then:#.5g}")
 
 
+def test_hypotheses_are_shown_by_name_with_the_share_that_is_right(page, start, run):
+    names = ["calm", "<b>wind</b>", "storm"]
+    model = {"family": "gaussian-mean", "hypotheses": names, "parameters": [0, 9, 18]}
+    graph = {"kind": "erdos-renyi", "n": 3, "p": 1, "directed": True}
+    scenario = sensors(graph=graph, model=model, observations={"truth": {"values": names[1:] + names[:1]}})
+    page.goto(address(start("replay", run(scenario, rule__name="alone").path)))
+    expect(page.locator("#curves .legend")).to_have_text("share of agents that are right")
+    for part in ("#facts", "#graph .colorbar", "#belief"):
+        expect(page.locator(part)).to_contain_text(names[1])
+    assert page.evaluate("[state.values, [...new Set(state.curves.share_right)]]") == [[1, 2, 0], [1]]
+    assert page.evaluate("$('graph').data.find((trace) => trace.marker?.symbol === 'arrow').x.length") == 3 * 6
+
+
 @pytest.mark.parametrize(
     ("model", "truth"),
     [

@@ -53,6 +53,11 @@ def test_the_page_on_named_hypotheses(tmp_path):
     assert re.search(r"south +calm", output)
 
 
+def test_the_figures_page(tmp_path):
+    follow("docs/figures.md", tmp_path)
+    assert b"/CIDFontType2" in (tmp_path / "karate.pdf").read_bytes()
+
+
 def test_the_studies(tmp_path, public_data):
     for path in public_data.iterdir():
         (tmp_path / path.name).symlink_to(path)

@@ -132,3 +132,37 @@ def test_a_plot_that_cannot_be_drawn_says_why(run):
         drawn(result, "graph", agent="a")
     with pytest.raises(beliefwire.InputError, match="nothing to show"):
         drawn(run("quickstart", "array"), "hypotheses")
+
+
+def band(ax, round_):
+    corners = ax.collections[0].get_paths()[0].vertices
+    return np.unique(corners[corners[:, 0] == round_, 1])
+
+
+def test_the_error_probability_is_the_normal_tail_in_its_interval(run, tmp_path):
+    model = {"family": "gaussian-mean", "hypotheses": ["off", "on"], "parameters": [0, 0.5]}
+    scenario = three(model=model, observations={"truth": "off"}, rule={"name": "alone"}, replicates=2000)
+    tail = stats.norm.cdf(-0.25 * np.arange(1, 31) ** 0.5)
+    result = run(scenario, "array")
+    ax = drawn(result, "error-probability", agent="b")
+    (own,) = lines(ax)
+    assert ax.get_yscale() == "log"
+    assert_allclose(own, tail, atol=0.04)
+    assert_allclose(band(ax, 30), stats.binomtest(round(own[-1] * 2000), 2000).proportion_ci())
+    network, *each = lines(drawn(result, "error-probability"))
+    assert_allclose(network, np.mean(each, axis=0))
+
+    beliefwire.sweep(scenario, {"rounds": [5, 30]}, out=tmp_path / "sweep")
+    ax = drawn(beliefwire.load_sweep(tmp_path / "sweep"), "final")
+    assert_allclose(lines(ax)[0], tail[[4, 29]], atol=0.02)
+    assert_allclose(band(ax, 30), result.network_errors[["low", "high"]].iloc[-1])
+
+
+def test_a_steady_error_probability_is_predicted_for_one_agent_from_the_last_change(run):
+    observations = {"truth": 0.5, "changes": [{"at": 11, "truth": 0.0}]}
+    result = run(
+        three(observations=observations, replicates=20), "array", rule__name="adaptive", model__hypotheses=MEANS[:2]
+    )
+    terms = np.array([0.9**t * np.linalg.matrix_power(weights(EDGES, "uniform"), t + 1)[4] for t in range(300)])
+    chance = stats.norm.cdf(-terms.sum(axis=0) @ GAPS[:, 0] / ((terms**2).sum(axis=0) @ GAPS[:, 0] * 2) ** 0.5)
+    assert_allclose(lines(drawn(result, "error-probability", agent="e"), "--")[0], [np.nan] * 10 + [chance] * 20, 1e-5)

@@ -53,6 +53,11 @@ class StoredRun:
         """The changes of truth that came within the run."""
         return [c for c in self.scenario["observations"].get("changes", []) if c["at"] <= self.summary["rounds"]]
 
+    @property
+    def last_change(self) -> int:
+        """The first round of the last truth, which is the one that predictions are for."""
+        return max((change["at"] for change in self.changes), default=1)
+
     @cached_property
     def predictions(self) -> dict[str, Any]:
         path = self.path / "predictions.json"

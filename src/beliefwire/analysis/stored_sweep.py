@@ -33,6 +33,16 @@ class StoredSweep:
         """The metrics of each setting, replicate and recorded round."""
         return read_table(self.path / "curves.parquet")
 
+    @cached_property
+    def errors(self) -> "pd.DataFrame":
+        """The error probability of each setting, recorded round and agent, with its 95% interval."""
+        return read_table(self.path / "errors.parquet")
+
+    @cached_property
+    def network_errors(self) -> "pd.DataFrame":
+        """The same for the honest agents on average."""
+        return read_table(self.path / "network_errors.parquet")
+
 
 def is_sweep(path: Path) -> bool:
     return (path / "sweep.json").is_file()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from matplotlib.axes import Axes
 
-from beliefwire.analysis.plots import curves, graphs, hypotheses
+from beliefwire.analysis.plots import curves, errors, graphs, hypotheses
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.protocol.errors import InputError, suggest
 
@@ -17,6 +17,10 @@ def _count(result: StoredRun) -> int:
 
 def _chooses(result: StoredRun) -> bool:
     return _count(result) > 1
+
+
+def _counts_errors(result: StoredRun) -> bool:
+    return result.scenario.get("replicates", 1) > 1 and not result.network_errors.empty
 
 
 def _estimates(result: StoredRun) -> bool:
@@ -47,7 +51,10 @@ PLOTS = {
     "beliefs": Plot(_beliefs, "Beliefs over time"),
     "graph": Plot(graphs.plot_graph, "The graph, coloured by final belief"),
     "log-ratios": Plot(hypotheses.plot_log_ratios, "Log-ratios of beliefs", _chooses, _chooses, True),
-    "share-right": Plot(curves.plot_share_right, "Agents that are right", _chooses),
+    "error-probability": Plot(errors.plot_error_probability, "Error probability", _counts_errors, _chooses, True),
+    "share-right": Plot(
+        curves.plot_share_right, "Agents that are right", lambda r: _chooses(r) and not _counts_errors(r)
+    ),
     "error": Plot(curves.plot_error, "Error, beside the baselines", _estimates),
     "consensus": Plot(curves.plot_consensus, "Disagreement", _estimates),
     "communities": Plot(curves.plot_communities, "Communities"),

@@ -14,7 +14,7 @@ from matplotlib.transforms import Affine2D
 from beliefwire.agent.arrays import Array, Mask
 from beliefwire.analysis.plots.layout import MOST_DRAWN, positions
 from beliefwire.analysis.plots.style import GREY, INK, VERMILION, add_legend, hypothesis_labels, literal
-from beliefwire.analysis.plots.tracks import Tracks
+from beliefwire.analysis.plots.tracks import Tracks, misbehaving
 from beliefwire.analysis.stored_run import NONE, StoredRun, first_replicate
 
 MOST_EDGES = 6000
@@ -48,10 +48,13 @@ def plot_graph(result: StoredRun, ax: Axes) -> pd.DataFrame | None:
     ax.scatter(x[~gone], y[~gone], c=colours[~gone], s=size, edgecolors="white", linewidths=size / 200, zorder=2)
     if gone.any():
         ax.scatter(x[gone], y[gone], s=size, color=VERMILION, marker="X", edgecolors="white", label="gone", zorder=2)
+    if (ringed := misbehaving(result)).any():
+        ax.scatter(x[ringed], y[ringed], s=1.5 * size, facecolors="none", edgecolors=INK, label="lying or stubborn")
     if len(names) <= MOST_LABELLED:
-        _write_names(ax, names, points, np.where(gone, "white", _ink_on(colours)), radius=size**0.5 / 2)
+        _write_names(ax, names, points, np.where(gone, "black", _ink_on(colours)), radius=size**0.5 / 2)
     ax.set_aspect("equal", adjustable="datalim")
-    ax.margins(0.08)
+    margin = 0.06 * np.ptp(points, axis=0).max()
+    ax.update_datalim([points.min(axis=0) - margin, points.max(axis=0) + margin])
     ax.set_axis_off()
     add_legend(ax)
     return pd.DataFrame({"agent": names, "x": x, "y": y, "value": values})

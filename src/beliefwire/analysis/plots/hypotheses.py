@@ -14,15 +14,12 @@ from beliefwire.analysis.plots.tracks import Tracks
 from beliefwire.analysis.stored_run import NONE, StoredRun
 from beliefwire.analysis.theory.wording import INFINITE
 
-SHARES = (-0.02, 1.02)
-
 
 def plot_hypotheses(result: StoredRun, ax: Axes, agent: Any = None) -> Numbers:
     """The belief in each hypothesis."""
     tracks = Tracks(result)
     agents = tracks.chosen(agent)
     numbers = _by_hypothesis(ax, tracks, np.exp(tracks.logs[:, agents]), np.arange(len(tracks.names)))
-    ax.set_ylim(SHARES)
     mark_events(result, ax)
     finish(ax, "round", f"belief\n({tracks.describe(agents)})")
     return numbers
@@ -41,7 +38,6 @@ def plot_choices(result: StoredRun, ax: Axes) -> Numbers:
                 tracks.rounds, lines[:, members], color=colour, linewidth=0.9, alpha=opacity_of(len(agents))
             )
             drawn[0].set_label(f"{label} ({members.sum()} of {len(agents)} agents)")
-    ax.set_ylim(SHARES)
     mark_events(result, ax)
     finish(ax, "round", "each agent's belief in its final choice")
     return pd.DataFrame(lines, pd.Index(tracks.rounds, name="round"), tracks.agents[agents]).reset_index().melt("round")
@@ -63,9 +59,9 @@ def plot_log_ratios(result: StoredRun, ax: Axes, agent: Any = None) -> Numbers:
     if theory is not None:
         margins = _finite(theory[:, rivals] - theory[:, [leader]])[agents].mean(axis=0)
         numbers["predicted"] = _predicted(result, ax, tracks, numbers, margins, rivals).T.ravel()
-    nearest = _finite(ratios[..., np.isin(rivals, list(tracks.colours))])
-    if nearest.shape[2] < len(rivals) and (nearest > 0).any():  # The far rivals would flatten those that matter.
-        top = min(1.3 * np.nanmax(nearest), ax.get_ylim()[1])
+    nearest = numbers["mean"].to_numpy().reshape(len(rivals), -1)[np.isin(rivals, list(tracks.colours))]
+    if len(nearest) < len(rivals) and (nearest > 0).any():  # The far rivals would flatten those that matter.
+        top = min(1.5 * np.nanmax(nearest), ax.get_ylim()[1])
         ax.set_ylim(min(np.nanmin(nearest), 0) - 0.03 * top, top)
     mark_events(result, ax)
     rival = tracks.labels[rivals[0]] if len(rivals) == 1 else "each rival"
@@ -87,8 +83,7 @@ def _predicted(
     result: StoredRun, ax: Axes, tracks: Tracks, numbers: pd.DataFrame, margins: Array, rivals: Indices
 ) -> Array:
     """Predictions are for the last truth, so a slope starts from where the log-ratio was when that truth began."""
-    began = max([change["at"] for change in result.changes], default=1)
-    first = max(0, int(np.searchsorted(tracks.rounds, began)) - 1)
+    first = max(0, int(np.searchsorted(tracks.rounds, result.last_change)) - 1)
     elapsed = np.where(tracks.rounds >= tracks.rounds[first], tracks.rounds - tracks.rounds[first], np.nan)[:, None]
     if "adaptive" in result.predictions:
         lines, label = margins + 0 * elapsed, "predicted steady state"
@@ -98,7 +93,8 @@ def _predicted(
         lines, label = start + margins * elapsed, "least predicted slope" if is_bound else "predicted slope"
     if np.isfinite(lines).any():
         for members, colour, _ in tracks.groups(rivals):
-            ax.plot(tracks.rounds, lines[:, members], "--", color=colour, linewidth=0.6 if colour == GREY else 1)
+            if colour != GREY:
+                ax.plot(tracks.rounds, lines[:, members], "--", color=colour, linewidth=1)
         ax.plot(
             [], [], "--", color=INK, linewidth=1, label=label + " without faults" * bool(result.summary.get("faults"))
         )
@@ -112,7 +108,7 @@ def _by_hypothesis(ax: Axes, tracks: Tracks, values: Array, hypotheses: Indices)
     for members, colour, label in tracks.groups(hypotheses):
         style = {"color": FAINT, "linewidth": 0.8, "zorder": 1.5} if colour == GREY else {"color": colour}
         ax.plot(tracks.rounds, _thinned(mean, members), **style)[0].set_label(label)
-        if values.shape[1] > 1 and colour != GREY:
+        if values.shape[1] > 1 and tracks.has_bands:
             ax.fill_between(
                 tracks.rounds, low[:, members][:, 0], high[:, members][:, 0], color=colour, alpha=0.18, lw=0
             )

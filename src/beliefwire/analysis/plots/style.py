@@ -58,8 +58,8 @@ def add_legend(ax: Axes) -> None:
     if not labels:
         return
     size = FontProperties(size="small").get_size_in_points()
-    room = 0.9 * ax.bbox.width / ax.figure.dpi * 72 / size  # in ems
-    widths = [3.2 + 0.58 * len(re.sub(r"\\[a-z]+|[$^_]", "", label)) for label in labels]
+    room = ax.bbox.width / ax.figure.dpi * 72 / size  # in ems
+    widths = [3.1 + 0.56 * len(re.sub(r"\\[a-z]+|[$^_]", "", label)) for label in labels]
     columns = max(
         count
         for count in range(1, min(len(labels), 8) + 1)

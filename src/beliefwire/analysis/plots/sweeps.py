@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from beliefwire.analysis.plots.intervals import draw_interval, fit_log_axis, mean_with_interval
+from beliefwire.analysis.plots.intervals import MOST_POINTS, draw_interval, fit_log_axis, mean_with_interval, of_errors
 from beliefwire.analysis.plots.style import HUES, finish, literal
 from beliefwire.analysis.stored_sweep import StoredSweep
 from beliefwire.protocol.errors import InputError, suggest
@@ -18,6 +18,7 @@ from beliefwire.protocol.errors import InputError, suggest
 DASHES, MARKERS = ("-", "--", ":", "-."), "os^D"
 MOST_LINES = len(HUES) * len(DASHES)
 MOST_TICKS = 8
+ERRORS = "error_probability"
 
 
 def plot_final(sweep: StoredSweep, ax: Axes, metric: str, key: str | None) -> pd.DataFrame:
@@ -25,13 +26,18 @@ def plot_final(sweep: StoredSweep, ax: Axes, metric: str, key: str | None) -> pd
     key = key or max(sweep.keys, key=lambda name: (counts[name] > 1 and _is_numeric(sweep.table[name]), counts[name]))
     if key not in sweep.keys:
         raise InputError(f"{key!r} was not swept. {suggest(key, sweep.keys)}")
-    numbers = mean_with_interval(sweep.table, sweep.keys, metric)
+    if metric == ERRORS:
+        numbers = of_errors(sweep.network_errors).drop_duplicates(sweep.keys, keep="last")
+    else:
+        numbers = mean_with_interval(sweep.table, sweep.keys, metric)
     values, others = numbers[key].unique(), [name for name in sweep.keys if name != key and counts[name] > 1]
     is_numeric, lines = _is_numeric(numbers[key]), list(_lines(numbers, others))
     for place, (rows, style, marker) in enumerate(lines):
         if is_numeric:
             rows = rows.sort_values(key)
-            draw_interval(ax, rows[key], rows, **style, marker=marker if len(values) <= 30 else "", markersize=4)
+            draw_interval(
+                ax, rows[key], rows, **style, marker=marker if len(values) <= MOST_POINTS else "", markersize=4
+            )
         else:
             x = pd.Index(values).get_indexer(rows[key]) + 0.5 * ((place + 0.5) / len(lines) - 0.5)
             draw_interval(ax, x, rows, as_bars=True, **style | {"linestyle": ""}, marker=marker, markersize=5)
@@ -48,7 +54,10 @@ def plot_final(sweep: StoredSweep, ax: Axes, metric: str, key: str | None) -> pd
 def plot_rounds(sweep: StoredSweep, ax: Axes, metric: str, key: str | None) -> pd.DataFrame:
     if key is not None:
         raise InputError('Only the plot "final" takes a key.')
-    numbers = mean_with_interval(sweep.curves.query("round > 0"), [*sweep.keys, "round"], metric)
+    if metric == ERRORS:
+        numbers = of_errors(sweep.network_errors)
+    else:
+        numbers = mean_with_interval(sweep.curves.query("round > 0"), [*sweep.keys, "round"], metric)
     for rows, style, _ in _lines(numbers, [name for name in sweep.keys if numbers[name].nunique() > 1]):
         draw_interval(ax, rows["round"], rows, **style)
     return _finished(ax, numbers, metric, "round", "")
@@ -61,10 +70,8 @@ def draw(sweep: StoredSweep, kind: str, ax: Axes, metric: str | None = None, key
     if kind not in PLOTS:
         raise InputError(f"A sweep has no plot {kind!r}. {suggest(kind, PLOTS)}")
     measured = sweep.table.drop(columns=sweep.keys, errors="ignore").select_dtypes("number").dropna(axis=1, how="all")
-    metric = metric or next(
-        (name for name in ("error_probability", "share_right", "error") if name in measured), "error"
-    )
-    if metric not in measured or (kind == "rounds" and metric not in sweep.curves):
+    metric = metric or next((name for name in (ERRORS, "share_right", "error") if name in measured), "error")
+    if metric not in measured or (kind == "rounds" and metric not in [*sweep.curves, ERRORS]):
         raise InputError(f"This sweep has no {metric!r} to show in the plot {kind!r}. {suggest(metric, measured)}")
     return PLOTS[kind](sweep, ax, metric, key)
 
@@ -108,7 +115,7 @@ def _scale_axis(ax: Axes, values: Any) -> None:
 
 def _finished(ax: Axes, numbers: pd.DataFrame, metric: str, x: str, prefix: str) -> pd.DataFrame:
     means = numbers["mean"].dropna()
-    if metric == "error_probability" or (len(means) and means.min() > 1e-13 and means.max() > 20 * means.min()):
+    if metric == ERRORS or (len(means) and means.min() > 1e-13 and means.max() > 20 * means.min()):
         fit_log_axis(ax, numbers)
     finish(ax, x, prefix + literal(metric).replace("_", " "))
     return numbers

@@ -11,12 +11,15 @@ from beliefwire.analysis.plots.style import GREY, HUES, hypothesis_labels, liter
 from beliefwire.analysis.stored_run import NONE, StoredRun, choices, first_replicate, hypothesis_names
 from beliefwire.protocol.errors import InputError, suggest
 
+MOST_BANDS = 4  # More of them would hide one another.
+
 
 class Tracks:
     def __init__(self, result: StoredRun) -> None:
         beliefs, self._result = first_replicate(result.beliefs), result
         self.names, self.agents = hypothesis_names(result.summary), pd.Index(result.agents["agent"])
         self.labels = hypothesis_labels(result.summary)
+        self.has_bands = len(self.names) <= MOST_BANDS
         self.rounds, places = np.unique(beliefs["round"], return_inverse=True)
         self.logs = np.full((len(self.rounds), len(self.agents), len(self.names)), np.nan)  # NaN while one is absent
         self.logs[places, self.agents.get_indexer(beliefs["agent"])] = np.stack(beliefs["log_probabilities"])
@@ -32,22 +35,17 @@ class Tracks:
         """The one likeliest hypothesis that each agent ends on."""
         return choices(self.last)
 
-    @cached_property
-    def honest(self) -> Mask:
-        events = self._result.events
-        if "kind" not in events:
-            return np.ones(len(self.agents), dtype=bool)
-        return ~self.agents.isin(first_replicate(events).query("kind in ('lying', 'stubborn')").get("agent", ()))
-
     def chosen(self, agent: Any) -> Mask:
         """The agent of this name, or else all that never misbehave."""
         if agent is None:
-            return self.honest if self.honest.any() else ~self.honest
+            honest = ~misbehaving(self._result)
+            return honest if honest.any() else ~honest
         return np.asarray(self.agents == known_agent(self._result, agent))
 
     def describe(self, agents: Mask) -> str:
-        count = int(agents.sum())
-        return f"agent {literal(self.agents[agents][0])}" if count == 1 else f"mean and range of {count:,} agents"
+        if agents.sum() == 1:
+            return f"agent {literal(self.agents[agents][0])}"
+        return f"mean{' and range' * self.has_bands} of {agents.sum():,} agents"
 
     @cached_property
     def colours(self) -> dict[int, str]:
@@ -64,6 +62,12 @@ class Tracks:
         label = self.labels[distinct[0]] if len(distinct) == 1 else f"{len(distinct)} others"
         groups += [(others, GREY, label)]
         return [group for group in groups if group[0].any()]
+
+
+def misbehaving(result: StoredRun) -> Mask:
+    """The agents that lie or are stubborn at some time."""
+    events = first_replicate(result.events).reindex(columns=["kind", "agent"])
+    return result.agents["agent"].isin(events["agent"][events["kind"].isin(["lying", "stubborn"])]).to_numpy()
 
 
 def known_agent(result: StoredRun, agent: Any) -> str:
