@@ -81,6 +81,10 @@ class Record(Section):
     spacing: Annotated[Literal["even", "log"], AnyCase] = about("`log` suits plots with a log axis.", "even")
     replicates: int | None = about("How many are recorded in full. Left out: all, or a sample if over 1,000.", ge=1)
     psi: bool = about("Also record the belief that each agent sent, before fusion.", False)
+    trace: bool = about("Store every input of every agent, for `beliefwire debug`.", False)
+    trace_limit_mib: float = about(
+        "The most that all traces may take. The run goes on past it.", 1024.0, gt=0, le=2**30
+    )
 
 
 class Theory(Section):

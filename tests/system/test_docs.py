@@ -58,6 +58,10 @@ def test_the_figures_page(tmp_path):
     assert b"/CIDFontType2" in (tmp_path / "karate.pdf").read_bytes()
 
 
+def test_the_debugging_page(tmp_path):
+    assert "bit for bit: 2,000 updates" in follow("docs/debugging.md", tmp_path)
+
+
 def test_the_studies(tmp_path, public_data):
     for path in public_data.iterdir():
         (tmp_path / path.name).symlink_to(path)

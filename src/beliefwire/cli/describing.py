@@ -68,6 +68,8 @@ def inspect(
         and f"{data['observations']:,} observations in {data['streams']:,} streams, {data['missing']:,} missing",
         "values": data and f"from {data['min']} to {data['max']}, mean {data['mean']}",
         "first readings": data and "\n".join(map(reading.format_map, data["first"])),
+        "traces": (traces := found["traces"])
+        and f"about {traces['estimate_bytes'] / 2**20:,.1f} MiB, and at most {traces['limit_bytes'] / 2**20:,g} MiB",
         "notes": "\n".join(found["notes"]),
         **predictions_in_words(found["predictions"]),
     }
@@ -117,7 +119,11 @@ def scenarios(
         raise InputError(f"cannot write {target}: {error.strerror}") from None
 
 
-def report(directory: RunArgument) -> None:
+def report(
+    directory: RunArgument,
+    agent: Annotated[str | None, Option(metavar="NAME", help="In a traced run, show this agent's messages.")] = None,
+    round_: Annotated[int | None, Option("--round", metavar="K", min=1, help="Show those around this round.")] = None,
+) -> None:
     """Write report.html, and each plot as PNG, SVG, PDF and CSV. For a sweep, write its plots."""
     from beliefwire.analysis.stored_sweep import is_sweep
     from beliefwire.result import Result, SweepResult
@@ -126,7 +132,7 @@ def report(directory: RunArgument) -> None:
         print(*SweepResult(directory).report(), sep="\n")
         return
     result = Result(directory)
-    print(f"{result.verdict}\nWrote {result.report(figures=True)}, and the plots in {directory / 'figures'}")
+    print(f"{result.verdict}\nWrote {result.report(True, agent, round_)}, and the plots in {directory / 'figures'}")
 
 
 def export(
