@@ -49,7 +49,7 @@ class Baselines:
         assert source
         found = [(self._alone, self._central, self._counts[None])] * (self._round in wanted)
         for block in source.between(self._round + 1, int(rounds[-1]), CHUNK_VALUES // self._alone.size):
-            made, ahead = self._made(block), rounds - self._round
+            made, ahead = self._made(block, source.is_drawn), rounds - self._round
             edges = [0, *ahead[(ahead > 0) & (ahead < made.rounds)].tolist(), made.rounds]
             statistics = belief.statistics(cohort.by_replicate(made.values)).reshape(*made.values.shape[:2], -1)
             slots = pairwise(edges if made.starts is None else made.starts[edges])
@@ -63,12 +63,16 @@ class Baselines:
                 found += [(self._alone, self._central, self._counts[None])] * (self._round in wanted)
         return Beliefs(*map(np.concatenate, zip(*found, strict=True)))
 
-    def _made(self, block: Block) -> Block:
+    def _made(self, block: Block, is_drawn: bool) -> Block:
+        """Recorded data sets the target, so a liar's readings are left out of it while it lies."""
         history, first = self._history, self._round + 1
-        if history.first_rounds.max() <= first and history.end_rounds.min() >= first + block.rounds:
+        has_liars = history.anyone_misbehaved and not is_drawn
+        if not has_liars and history.first_rounds.max() <= first and history.end_rounds.min() >= first + block.rounds:
             return block
         rounds = first + np.arange(block.rounds).repeat(1 if block.starts is None else np.diff(block.starts))[:, None]
         is_there = (history.first_rounds <= rounds) & (rounds < history.end_rounds)
+        for agent, _, misbehaves in history.misconduct(rounds[:, 0]) if has_liars else ():
+            is_there[misbehaves, agent] = False
         return block._replace(values=np.where(np.tile(is_there, len(self._alone))[..., None], block.values, np.nan))
 
     def _pooled(self, values: Array) -> Array:

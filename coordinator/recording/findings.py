@@ -37,7 +37,7 @@ def _check_grid(recorder: Recorder, case: int) -> dict[str, Any]:
     assert last and isinstance(plan.belief, Finite)
     if not (counted := last.counted[case]).any():
         return {}
-    pooled = central[case][0] if central else last.x[case, counted].mean(axis=0)
+    pooled = recorder.metrics.by_piece[case] if central else last.x[case, counted].mean(axis=0, keepdims=True)
     is_drawn = plan.source and plan.source.is_drawn and not any(fault.biases for fault in plan.faults)
     target = last.best and last.best.theta[-1]
     return examine_grid(plan.belief, last.sd[case, counted], target, None if is_drawn else pooled)

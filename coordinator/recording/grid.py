@@ -11,11 +11,11 @@ MOST_DEVIATIONS = 3.0  # by which the data's best fit may lie beyond an edge by 
 
 
 def examine_grid(belief: Finite, sd: Array, target: Array | None, pooled: Array | None) -> dict[str, Any]:
-    """`sd` has a row for each agent's belief. `pooled` is the belief that the data leads to, if that is in doubt."""
+    """`sd` has a row for each agent's belief. `pooled` has those that the data leads to, if it may lie beyond."""
     found: dict[str, Any] = {}
     if target is not None and not belief.spans(np.nan_to_num(target, nan=belief.points[0])).all():
         found["beyond"] = "target"
-    elif pooled is not None and any(_rises_past_edge(belief, pooled, step) for step in _steps(belief)):
+    elif pooled is not None and any(_rises_past_edge(belief, x, step) for x in pooled for step in _steps(belief)):
         found["beyond"] = "data"
     if len(sd) and (np.median(sd, axis=0) < belief.cell / 2).any():
         found["coarse_cell"] = belief.cell.tolist()

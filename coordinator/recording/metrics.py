@@ -226,6 +226,7 @@ class Metrics:
         names = [] if plan.communities is None else np.unique(plan.communities).tolist()
         self._communities = {name: plan.communities == name for name in names} if len(names) <= MOST_COMMUNITIES else {}
         self.centralised: list[Array] = []  # the beliefs, in the cases last measured
+        self.by_piece = np.empty(0)  # the same for each piece of the graph, in the latest stretch
         self.latest: Stretch | None = None
 
     @property
@@ -259,9 +260,10 @@ class Metrics:
             found = self.baselines.at(cohort, rounds)
             alone, (central, central_sd) = plan.belief.estimate(found.alone), plan.belief.read(found.central)
             self.centralised += list(found.central[:, :1])
+            self.by_piece = found.central[:, -1 - plan.network.components.max() :]
             counts = None if plan.source.is_drawn else found.counts
         if plan.truth and truth is not None and (in_full or self._lacks_scales):
-            counts = self._rounds_observed(plan.truth.since(int(rounds[0])), rounds) if counts is None else counts
+            counts = self._rounds_observed(rounds) if counts is None else counts
             # A rule that counts its observations never forgets them, even if they are those of a dead agent.
             best = self.target.find(truth, counts * (is_honest if plan.rule.tallies else present), present, cut)
             best = best.of_cases(np.arange(len(rounds)).repeat(len(cohort)))
@@ -277,10 +279,10 @@ class Metrics:
             self._own_best = truth, plan.belief.index_of(own_best(plan, truth))
         return self._own_best[1]
 
-    def _rounds_observed(self, since: int, rounds: Indices) -> Array:
+    def _rounds_observed(self, rounds: Indices) -> Array:
         rounds = np.minimum(rounds, self.cohort.plan.rounds - self.cohort.plan.quiet_rounds)
-        first, end = np.maximum(self._history.first_rounds, since), self._history.end_rounds
-        is_even = first.max() == since and end.min() > rounds[-1]
+        first, end = self._history.first_rounds, self._history.end_rounds
+        is_even = first.max() == 1 and end.min() > rounds[-1]
         return np.ones((1, 1)) if is_even else np.maximum(np.minimum(rounds[:, None] + 1, end) - first, 0.0)
 
     @property

@@ -17,9 +17,5 @@ class Truth(NamedTuple):
             values[agents] = new[agents]
         return Truth(tuple(sorted([*self.epochs, (round_, values)], key=lambda epoch: epoch[0])))
 
-    def since(self, round_: int) -> int:
-        """The first round of the truth that holds in this one."""
-        return max(first for first, _ in self.epochs if first <= max(round_, 1))
-
     def at(self, round_: int) -> Array:
         return next(values for first, values in reversed(self.epochs) if first <= max(round_, 1))

@@ -190,3 +190,23 @@ def test_an_agent_that_no_longer_hears_anyone_is_cut_off(run):
 def test_a_second_join_is_refused(run):
     with pytest.raises(beliefwire.InputError, match="agent '0' joins twice"):
         run(sensors(faults=[{"kind": "join", "agents": ["0"], "at": at} for at in (5, 30)]))
+
+
+@pytest.mark.parametrize("replicates", [1, 3])
+@pytest.mark.parametrize("engine", ["simulated", "array"])
+def test_a_liars_own_readings_do_not_set_the_target(run, with_data, engine, replicates):
+    liar = {"kind": "lying", "agents": ["0"], "value": 5}
+    metrics = run(with_data([10] * 40, [0] * 40, faults=[liar], replicates=replicates), engine).summary["metrics"]
+    assert (metrics["target"], metrics["error"]) == (0, pytest.approx(5, abs=0.01))
+
+
+def test_the_grid_is_checked_against_each_pieces_data(run, with_data):
+    graph, model = {"file": nx.Graph([(0, 1), (2, 3)]), "component": "all"}, GAUSSIAN | {"grid": {"low": -1, "high": 1}}
+    assert doubts(run(with_data([5], [5], [-5], [-5], graph=graph, model=model, expect=LOOSE))) == ["grid_edge"]
+
+
+def test_another_agents_change_of_truth_leaves_a_dead_agent_in_the_target(run):
+    observations = {"truth": {"values": [8, 0, 0]}, "changes": [{"at": 38, "truth": 0, "agents": ["1"]}]}
+    crash = {"kind": "crash", "agents": ["0"], "at": 21}
+    result = run(sensors(3, model=GAUSSIAN, observations=observations, faults=[crash]))
+    assert result.summary["metrics"]["target"] == pytest.approx(8 * 20 / 100)
