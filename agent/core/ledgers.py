@@ -167,7 +167,7 @@ class FreeFlows(Flows):
             own[0, belief == -np.inf] = -np.inf
             if neighbour.link is UP and epoch == neighbour.epoch:
                 is_owner, flow = self._name < neighbour.name, message[width:-2]
-                is_offer = not is_owner and version > said[row, -1] and self._told is None
+                is_offer = not is_owner and version > said[row, -1]
                 declines = is_offer and self._overdraws(own[0], -flow - flows[row])
                 self._adopt(row, -flows[row] if declines else flow, version)
                 if is_owner and version == said[row, -1]:
@@ -175,7 +175,8 @@ class FreeFlows(Flows):
         settled = own[0] + (0.0 if self.owed is None else self.owed) if self._told is None else self._told[0]
         for row, weight, belief in owned:
             with np.errstate(invalid="ignore"):
-                said[row, :-1] = flows[row] + self._stake * weight * _finite(belief - settled)
+                step = self._stake * weight * _finite(belief - settled)
+            said[row, :-1] = flows[row] if self._overdraws(own[0], step) else flows[row] + step
             said[row, -1] += 1
         if self._told is None:
             return Heard.nothing(own)
@@ -183,10 +184,15 @@ class FreeFlows(Flows):
         return heard.with_messages(np.vstack([own, heard.messages[1:, :width]]))
 
     def _overdraws(self, belief: Array, gain: Array) -> bool:
-        """Owners go by an older belief, so together they may ask for more than the agent has. It then moves nothing."""
-        model, before = self._learner.model, belief if self.owed is None else belief + self.owed
-        was_proper, is_proper = model.is_proper(np.array([before, before + gain / self._stake])[:, : model.size])
-        return bool(was_proper and not is_proper)
+        """Steps go by older beliefs, so together they may take more than the agent has. It then moves nothing."""
+        if self._told is not None or self._learner.model.may_rule_out:  # Any log-probabilities are a belief.
+            return False
+        model, books = self._learner.model, self._books
+        open_offers = (books["said"][:, :-1] - books["flows"])[books["said"][:, -1] > books["versions"]]
+        held = belief if self.owed is None else belief + self.owed
+        before = np.array([held, held + np.minimum(open_offers, 0.0).sum(axis=0) / self._stake])
+        was_proper, is_proper = model.is_proper(np.array([before, before + gain / self._stake])[..., : model.size])
+        return bool((was_proper & ~is_proper).any())
 
     def _adopt(self, row: int, their_flow: Array, version: float) -> None:
         super()._adopt(row, their_flow, version)

@@ -26,13 +26,21 @@ def test_the_same_holds_on_real_processes(engine):
     assert checked(quick, engine)["ledger"]
 
 
-def test_a_hub_declines_offers_that_together_would_overdraw_it():
-    case = fuzz.draw(7253)
-    case.without_faults, case.faults = (
-        make_plan(beliefwire.scenario(case.scenario)),
-        [
-            {"kind": "partition", "agents": ["0", "1"], "at": 13, "duration": 5},
-            {"kind": "crash", "agents": ["2", "0"], "at": 12, "duration": 7},
-        ],
-    )
+@pytest.mark.parametrize(
+    ("seed", "outages"),
+    [
+        (7253, [("partition", "01", 13, 5), ("crash", "20", 12, 7)]),
+        (
+            12268,
+            [("crash", "2", "61.41ms", 3), ("crash", "3", "66.32ms", "8.976ms"), ("crash", "25", "91.46ms", "103ms")],
+        ),
+    ],
+    ids=["by its neighbours' offers", "by its own"],
+)
+def test_a_free_running_agent_is_not_overdrawn(seed, outages):
+    case = fuzz.draw(seed)
+    case.without_faults = make_plan(beliefwire.scenario(case.scenario))
+    case.faults = [
+        {"kind": kind, "agents": list(names), "at": at, "duration": length} for kind, names, at, length in outages
+    ]
     assert fuzz.check_run(case, None) >= {"geometric in free time", "ledger"}
