@@ -265,6 +265,9 @@ class Agent:
         for neighbour in self._neighbours.all:
             if neighbour.name not in told or neighbour.link is not UP:
                 self._sender.send_status(neighbour, round_, neighbour.link is not UP, now_s)
+            # Silence is excused during a cut, so a neighbour that lacks an earlier frame and cannot ask would be stuck.
+            if is_stuck and neighbour.cut_end(round_) > round_:
+                self._sender.resend(neighbour, now_s)
 
     def _make_rule(self) -> Rule:
         spec = self.spec

@@ -202,3 +202,11 @@ def test_a_bad_frame_is_counted_and_dropped(changes):
 def test_every_phase_can_be_reached_and_can_be_finished():
     assert {m.Phase.STARTING, *TRANSITIONS.values()} == set(m.Phase)
     assert all((phase, Trigger.FINISH) in TRANSITIONS for phase in m.Phase)
+
+
+def test_during_a_cut_the_frames_from_before_it_are_resent_unasked():
+    agent = Script(spec_of(rounds=3, faults=[{"kind": "partition", "agents": ["0"], "at": 2}]))
+    agent.frame(1)
+    assert agent.wait_for("resend 1 to 1") < 2
+    agent.status(2)
+    assert agent.wait_for("resend", 5) is None
