@@ -4,6 +4,8 @@ from beliefwire.coordinator.control.agents import AgentRecord, AgentTable, State
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.protocol.faults import LinkFault
 
+HOPEFUL_TICKS = 30  # A link that comes and goes by chance is on at least once in this many, over its uptime.
+
 
 def is_still_spreading(plan: Plan, agents: AgentTable, changed_s: float, silence_s: float) -> bool:
     """Whether some listener has yet to take in its speaker's last change, and there is still hope that it will.
@@ -21,7 +23,8 @@ def is_still_spreading(plan: Plan, agents: AgentTable, changed_s: float, silence
                 faults = _open_faults(plan, speaker, listener.name)
                 if any(fault.cuts(listener.name) and not fault.window.ends for fault in faults):
                     continue
-                waits_s = silence_s + 2 * sum(fault.holds_up_s(listener.name, plan.message_bytes) for fault in faults)
+                waits_s = silence_s + HOPEFUL_TICKS * plan.ticks_s.max() / plan.uptime
+                waits_s += 2 * sum(fault.holds_up_s(listener.name, plan.message_bytes) for fault in faults)
                 if any(fault.window.ends for fault in faults) or agents.now_s < changed_s + waits_s:
                     return True
     # A tree that ran through a dead agent is grown anew only after its neighbours have given up on that agent.
