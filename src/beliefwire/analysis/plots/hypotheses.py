@@ -71,11 +71,14 @@ def plot_log_ratios(result: StoredRun, ax: Axes, agent: Any = None) -> Numbers:
 
 def _theory(result: StoredRun, tracks: Tracks) -> Array | None:
     """By how much each agent should put each hypothesis behind some one of them: in a round, or in the steady state."""
-    section, key = ("adaptive", "mean_log_ratios") if "adaptive" in result.predictions else ("learning", "rates")
-    agents = result.predictions.get(section, {}).get("agents", {})
-    if key not in agents.get(tracks.agents[0], ()):
+    if "adaptive" in result.predictions:
+        by_agent = result.predictions["adaptive"].get("mean_log_ratios", {})
+    else:
+        agents = result.predictions.get("learning", {}).get("agents", {})
+        by_agent = {name: agent["rates"] for name, agent in agents.items() if "rates" in agent}
+    if tracks.agents[0] not in by_agent:
         return None
-    values = np.array([agents[name][key] for name in tracks.agents], dtype=float)
+    values = np.array([by_agent[name] for name in tracks.agents], dtype=float)
     return np.where(values > INFINITE, np.inf, values) if (values > -INFINITE).all() else None
 
 

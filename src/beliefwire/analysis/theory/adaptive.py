@@ -67,8 +67,9 @@ class SteadyState:
                 for name in np.unique(plan.communities)[:200]
             }
         if len(sided) <= 10 * DENSE_AGENTS:
-            ratios = {"mean_log_ratios": list(mu.lead(first)[0])} if margins.size <= LISTED_RATES else {}
-            state["agents"] = by_agent(plan, table | ratios)
+            state["agents"] = by_agent(plan, table)
+            if margins.size <= LISTED_RATES:
+                state["mean_log_ratios"] = dict(zip(plan.network.names, mu.lead(first)[0], strict=True))
         return state
 
     def thresholds(self) -> dict[str, float | None]:
