@@ -114,11 +114,24 @@ def public_data():
     return folder
 
 
+LONG_EXPERIMENTS = {
+    "replicates",
+    "predictions",
+    "theory",
+    "numbers",
+    "rule_interface",
+    "user_code",
+    "user_objects",
+    "public_data",
+}
+
+
 def pytest_collection_modifyitems(items):
     """The quick subset is whatever starts no process and runs no long experiment."""
     for item in items:
         if (
             item.path.parent.name == "system"
+            or item.path.stem.removeprefix("test_") in LONG_EXPERIMENTS
             or item.name.endswith("processes]")
             or "[processes" in item.name
             or "-processes-" in item.name
