@@ -18,8 +18,8 @@ import beliefwire
 from beliefwire.coordinator.control.coordinator import Stage
 from beliefwire.coordinator.control.launcher import Setup
 from beliefwire.coordinator.engines.simulated import Simulation
+from beliefwire.coordinator.judging.evidence import account_for_evidence, real_influence
 from beliefwire.coordinator.plan.building import amend_plan, make_plan
-from beliefwire.coordinator.recording.evidence import account_for_evidence, real_influence
 from beliefwire.coordinator.recording.outcome import outcome_of
 from beliefwire.coordinator.recording.target import Target
 from beliefwire.coordinator.scenario.hunt import Hunt

@@ -15,13 +15,13 @@ from beliefwire.agent.rules import RULES
 from beliefwire.coordinator.engines.array import ArrayEngine
 from beliefwire.coordinator.engines.engine import Engine, find_engine
 from beliefwire.coordinator.engines.watcher import Watcher
+from beliefwire.coordinator.judging.summary import summarise
+from beliefwire.coordinator.judging.totals import Totals
 from beliefwire.coordinator.plan.building import plan_replicate
 from beliefwire.coordinator.plan.cohorts import Cohort, cohorts_of
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Store
 from beliefwire.coordinator.recording.recorder import FLUSH_S, Recorder
-from beliefwire.coordinator.recording.summary import summarise
-from beliefwire.coordinator.recording.totals import Totals
 from beliefwire.protocol.errors import InputError, RunError
 
 STACKED_VALUES = 1 << 15  # of one round's messages, so that a batch stays in the processor's cache

@@ -14,12 +14,12 @@ from beliefwire.coordinator.engines.capacity import Needs, host_needs
 from beliefwire.coordinator.engines.engine import Engine
 from beliefwire.coordinator.engines.hosts import Hosts, ThisMachine
 from beliefwire.coordinator.engines.watcher import LOOK_S, Watcher
+from beliefwire.coordinator.judging.phrases import agents_named
+from beliefwire.coordinator.judging.summary import running_summary, write_summary
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory
 from beliefwire.coordinator.recording.outcome import Outcome, outcome_of
-from beliefwire.coordinator.recording.phrases import agents_named
 from beliefwire.coordinator.recording.recorder import Recorder
-from beliefwire.coordinator.recording.summary import running_summary, write_summary
 from beliefwire.coordinator.sources.live import LiveSupplier
 from beliefwire.protocol import events
 from beliefwire.protocol.errors import RunError

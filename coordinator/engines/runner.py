@@ -26,12 +26,12 @@ from beliefwire.coordinator.engines.batches import (
 from beliefwire.coordinator.engines.engine import find_engine
 from beliefwire.coordinator.engines.pools import Pool
 from beliefwire.coordinator.engines.watcher import LOOK_S, Watcher
+from beliefwire.coordinator.judging.summary import combine, describe_plan, write_summary
+from beliefwire.coordinator.judging.verdict import verdict
 from beliefwire.coordinator.plan.memory import free_memory_bytes
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording import provenance
 from beliefwire.coordinator.recording.directory import Directory, Store, to_json
-from beliefwire.coordinator.recording.summary import combine, describe_plan, write_summary
-from beliefwire.coordinator.recording.verdict import verdict
 from beliefwire.protocol.errors import RunError
 
 BATCHES_AHEAD = 8  # for each worker

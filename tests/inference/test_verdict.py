@@ -6,7 +6,7 @@ import pytest
 from helpers import of_agents, sensors
 
 import beliefwire
-from beliefwire.coordinator.recording.phrases import number, percent
+from beliefwire.coordinator.judging.phrases import number, percent
 
 GAUSSIAN = {"family": "gaussian-mean"}
 LOOSE = {"error": {"max": 1e6}}

@@ -13,8 +13,8 @@ from pyarrow import csv
 
 from beliefwire.agent.arrays import Array
 from beliefwire.analysis.stored_run import StoredRun
+from beliefwire.coordinator.judging.favoured import are_named
 from beliefwire.coordinator.recording.directory import replacing
-from beliefwire.coordinator.recording.favoured import are_named
 from beliefwire.coordinator.recording.metrics import by_part
 
 _FORMULA = r"^(\s*[=@]|\s*[+-].*[^\d.eE+-]|[\t\r])"  # what a spreadsheet would run; a plain signed number is safe

@@ -15,8 +15,8 @@ from beliefwire.analysis.plots.style import DRAWING, new_figure, save
 from beliefwire.analysis.plots.timeline import timeline_figures
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.analysis.theory.wording import predictions_in_words
+from beliefwire.coordinator.judging.phrases import number
 from beliefwire.coordinator.recording.directory import replacing
-from beliefwire.coordinator.recording.phrases import number
 from beliefwire.protocol.errors import InputError
 
 MOST_ROWS = 200

@@ -9,7 +9,7 @@ from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import FAMILIES, Family, parameter_points
 from beliefwire.analysis.plots.posteriors import Posteriors
 from beliefwire.analysis.stored_run import hypothesis_names
-from beliefwire.coordinator.recording.favoured import are_named
+from beliefwire.coordinator.judging.favoured import are_named
 from beliefwire.protocol.messages import Model
 
 POINTS = 121

@@ -16,13 +16,13 @@ from beliefwire.coordinator.control.coordinator import Coordinator, Stage
 from beliefwire.coordinator.control.launcher import MESSAGE_COST_S
 from beliefwire.coordinator.control.steering import Steering
 from beliefwire.coordinator.engines.watcher import Watcher
+from beliefwire.coordinator.judging.summary import describe_plan
 from beliefwire.coordinator.plan.building import amend_plan
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory, concatenate
 from beliefwire.coordinator.recording.metrics import Stretch
 from beliefwire.coordinator.recording.provenance import write_scenario
 from beliefwire.coordinator.recording.recorder import Recorder
-from beliefwire.coordinator.recording.summary import describe_plan
 from beliefwire.coordinator.scenario.loading import parse_value
 from beliefwire.dashboard.densities import compare
 from beliefwire.dashboard.view import Json, View

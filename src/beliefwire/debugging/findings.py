@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from beliefwire.agent import plugins
-from beliefwire.coordinator.recording.phrases import count
+from beliefwire.coordinator.judging.phrases import count
 from beliefwire.debugging.replayer import Difference, Failure
 from beliefwire.result import Result
 

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from beliefwire.agent.process.trace import DamagedTrace
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.analysis.traces import Trace, open_trace, trace_files
-from beliefwire.coordinator.recording.phrases import count
+from beliefwire.coordinator.judging.phrases import count
 from beliefwire.debugging.code import UsersCode
 from beliefwire.debugging.comparison import Comparison, in_words
 from beliefwire.debugging.findings import Findings

@@ -25,7 +25,7 @@ from beliefwire.analysis.plots.style import (
 )
 from beliefwire.analysis.stored_run import StoredRun, first_replicate
 from beliefwire.analysis.theory.concentration import mass_outside
-from beliefwire.coordinator.recording.favoured import are_named
+from beliefwire.coordinator.judging.favoured import are_named
 
 MOST_LINES = 100
 MOST_DOTS = 60

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from beliefwire.coordinator.recording.phrases import number
+from beliefwire.coordinator.judging.phrases import number
 from beliefwire.protocol.errors import some
 
 Rows = Iterator[tuple[str, str]]

@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
-from beliefwire.coordinator.recording.phrases import agents_named, count
+from beliefwire.coordinator.judging.phrases import agents_named, count
 from beliefwire.coordinator.scenario import Scenario
 from beliefwire.coordinator.scenario.hunt import KINDS, Hunt
 from beliefwire.coordinator.scenario.loading import load_scenario

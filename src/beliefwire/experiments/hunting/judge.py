@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 from beliefwire.agent import importer, plugins
 from beliefwire.coordinator.engines.runner import execute
+from beliefwire.coordinator.judging.phrases import duration
+from beliefwire.coordinator.judging.verdict import on_expectations
 from beliefwire.coordinator.plan.building import amend_plan
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Store
-from beliefwire.coordinator.recording.phrases import duration
-from beliefwire.coordinator.recording.verdict import on_expectations
 from beliefwire.coordinator.scenario.hunt import Hunt
 from beliefwire.experiments.hunting.hangs import NeverReturned, Stall, Watchdog
 from beliefwire.experiments.hunting.schedules import Schedule

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beliefwire.coordinator.recording.phrases import in_full
+from beliefwire.coordinator.judging.phrases import in_full
 
 if TYPE_CHECKING:
     from beliefwire.coordinator.recording.metrics import Stretch

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from beliefwire.coordinator.recording.phrases import agents_named, count, duration, percent
+from beliefwire.coordinator.judging.phrases import agents_named, count, duration, percent
 
 Summary = dict[str, Any]
 

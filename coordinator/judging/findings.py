@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from beliefwire.agent.beliefs import Finite
-from beliefwire.coordinator.recording.evidence import account_for_evidence
-from beliefwire.coordinator.recording.grid import examine_grid
-from beliefwire.coordinator.recording.modes import examine_expansions
+from beliefwire.coordinator.judging.evidence import account_for_evidence
+from beliefwire.coordinator.judging.grid import examine_grid
+from beliefwire.coordinator.judging.modes import examine_expansions
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder
 from beliefwire.coordinator.recording.recovery import account_for_faults, longest, may_recover, recoveries

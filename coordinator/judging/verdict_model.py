@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from math import exp, sqrt
 
-from beliefwire.coordinator.recording.doubts import DOUBTS
-from beliefwire.coordinator.recording.phrases import agents_named, count, finished_runs, in_full, number, percent
-from beliefwire.coordinator.recording.verdict_faults import Summary
+from beliefwire.coordinator.judging.doubts import DOUBTS
+from beliefwire.coordinator.judging.phrases import agents_named, count, finished_runs, in_full, number, percent
+from beliefwire.coordinator.judging.verdict_faults import Summary
 from beliefwire.protocol.errors import some
 
 HONEST = 1.3  # A calibration within this factor of 1 needs no comment.

@@ -10,17 +10,17 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array, Mask
 from beliefwire.coordinator.control.coordinator import Coordinator
+from beliefwire.coordinator.judging.contradictions import contradictions
+from beliefwire.coordinator.judging.doubts import DOUBTS, doubts_about
+from beliefwire.coordinator.judging.evidence import real_influence
+from beliefwire.coordinator.judging.favoured import favoured
+from beliefwire.coordinator.judging.findings import findings
+from beliefwire.coordinator.judging.totals import STATUSES, Totals
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.robustness import weak_agents
-from beliefwire.coordinator.recording.contradictions import contradictions
 from beliefwire.coordinator.recording.directory import FORMAT, Directory, as_json_value, to_json
-from beliefwire.coordinator.recording.doubts import DOUBTS, doubts_about
-from beliefwire.coordinator.recording.evidence import real_influence
-from beliefwire.coordinator.recording.favoured import favoured
-from beliefwire.coordinator.recording.findings import findings
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder
-from beliefwire.coordinator.recording.totals import STATUSES, Totals
 from beliefwire.protocol.faults import DropCause
 from beliefwire.protocol.messages import Counts
 

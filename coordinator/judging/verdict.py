@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from beliefwire.coordinator.recording.doubts import DOUBTS
-from beliefwire.coordinator.recording.phrases import (
+from beliefwire.coordinator.judging.doubts import DOUBTS
+from beliefwire.coordinator.judging.phrases import (
     LISTED_PARTS,
     count,
     duration,
@@ -14,8 +14,8 @@ from beliefwire.coordinator.recording.phrases import (
     number,
     percent,
 )
-from beliefwire.coordinator.recording.verdict_faults import Summary, troubles
-from beliefwire.coordinator.recording.verdict_model import on_the_model
+from beliefwire.coordinator.judging.verdict_faults import Summary, troubles
+from beliefwire.coordinator.judging.verdict_model import on_the_model
 from beliefwire.protocol.errors import some
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.arrays import Array
+from beliefwire.coordinator.judging.doubts import doubts_about
+from beliefwire.coordinator.judging.favoured import favoured
+from beliefwire.coordinator.judging.findings import findings
 from beliefwire.coordinator.recording.directory import by_replicate
-from beliefwire.coordinator.recording.doubts import doubts_about
 from beliefwire.coordinator.recording.errors import ErrorCounts, interval, moments
-from beliefwire.coordinator.recording.favoured import favoured
-from beliefwire.coordinator.recording.findings import findings
 from beliefwire.coordinator.recording.metrics import Columns
 from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder

@@ -1,0 +1,1 @@
+"""From what was recorded to the summary, the doubts about it and the verdict."""
