@@ -51,7 +51,11 @@ def likeliest(logs: Array) -> Mask:
 
 def tie_bar(logs: Array) -> Array:
     """The lowest log-probabilities that equal these, up to rounding."""
-    return logs - ROUNDING * (1 + np.abs(logs))
+    bar = np.abs(logs)
+    bar += 1
+    bar *= -ROUNDING
+    bar += logs
+    return bar
 
 
 def weighted_logs(weights: Array, logs: Array) -> Array:

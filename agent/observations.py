@@ -43,4 +43,5 @@ class Block(NamedTuple):
 
     def counts(self) -> Array:
         """The number of observations, with the axes (rounds, agents)."""
-        return self.by_round(1.0 - np.isnan(self.values[..., 0]))
+        missing = np.isnan(self.values[..., 0])
+        return self.by_round(1.0 - missing if missing.any() else np.ones(missing.shape))

@@ -45,7 +45,8 @@ class Custom(Likelihood):
 
     def statistics(self, y: Array) -> Array:
         logs = self._logs(y)
-        self._check(~(logs < np.inf) & ~np.isnan(y[..., :1]))
+        if not logs.max(initial=0.0) < np.inf:
+            self._check(~(logs < np.inf) & ~np.isnan(y[..., :1]))
         return logs
 
     def draw(self, rng: "np.random.Generator", theta: Array) -> Array:

@@ -3,9 +3,9 @@
 Replicates that run at once are more rows of the same arrays, as if they were the pieces of one large graph.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from time import monotonic
 from typing import Any
 
@@ -35,7 +35,7 @@ from beliefwire.protocol.messages import Counts
 
 CHUNK_VALUES = 1 << 16  # of evidence at a time, to stay in the processor's cache
 FEW_COLUMNS = 7  # numpy adds up more of them in an order that depends on their layout
-PAGE_VALUES = 1 << 18  # of snapshots, which go to the recorders a page at a time
+PAGE_VALUES = 1 << 19  # of snapshots, which go to the recorders a page at a time
 LEAST_VALUES = 1 << 13  # of one cohort at a time, since each call costs as much as that many values do
 
 
@@ -89,7 +89,7 @@ class ArrayEngine(Engine):
         with self._blaming_agents():  # Without faults there is nothing to account for, so the tally is spared.
             tallies = plan.rule.tallies and (plan.rule.settles or bool(plan.faults))
             tally = tally_for(faults.origin.tolist() if plan.traced else (), plan.traced) if tallies else None
-            self._learner = learner = make_learner(plan.belief, self._prior, self._make_rule, tally)
+            self._learner = learner = make_learner(plan.belief, self._prior, self._rule_maker(), tally)
             learner.last_round = plan.rounds
         # Baselines that are wanted for the last round alone need not go through the observations again.
         sums_evidence = not self.recorder.in_full and plan.belief.is_additive and plan.source and plan.source.is_drawn
@@ -108,6 +108,7 @@ class ArrayEngine(Engine):
                 if self.watcher.interrupted:
                     return
         faults.apply(learner, plan.rounds + 1)
+        faults.due.clear()  # What is left refers to `faults`, and that cycle would keep the batch's arrays.
         with self._blaming_agents():
             self._diagnostics = learner.diagnostics()
 
@@ -186,17 +187,18 @@ class ArrayEngine(Engine):
         sources = learner.sources if self.plan.traced else None
         return Holdings(learner.held, faults.erased, faults.last_held, mass, sources)
 
-    def _make_rule(self) -> Rule:
+    def _rule_maker(self) -> Callable[[], Rule]:
+        """It holds no reference to the engine, so that a batch's arrays are freed as soon as it ends."""
         facts = {"network_size": self._shape[0] if self.plan.rule.needs_size else None, "origins": self.plan.origins}
         rows = {"agents": self._network.names, "degree": self._degree, "origin": self._faults.origin}
-        return make_rule(self.plan.rule_name, self._rule_options, **rows, **facts, stream_keys=self._stream_keys)
+        return partial(
+            make_rule, self.plan.rule_name, self._rule_options(), **rows, **facts, stream_keys=self._stream_keys()
+        )
 
-    @cached_property
     def _rule_options(self) -> dict[str, Any]:
         each = [cohort.plan.options_of(np.tile(np.arange(self._shape[0]), len(cohort))) for cohort in self._cohorts]
         return each[0] | {key: _joined([options[key] for options in each]) for key in self.plan.rule_columns}
 
-    @cached_property
     def _stream_keys(self) -> Keys:
         return self.plan.stream_keys_of([seed for cohort in self._cohorts for seed in cohort.seeds])
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, Mask, columns
+from beliefwire.agent.arrays import Array, Indices, Mask, columns
 from beliefwire.agent.chance import Keys
 from beliefwire.agent.rules import Heard
 from beliefwire.agent.weights import links_on
@@ -72,15 +72,16 @@ class Links:
         on = np.ones(len(self.network.speakers), dtype=bool) if on is None else on
         return on & links_on(self._keys, round_, plan.uptime) if plan.uptime < 1 else on
 
-    def heard(self, on: Mask | slice, cut: Mask) -> tuple[Heard, Array, Mask | slice]:
+    def heard(self, on: Mask | slice, cut: Mask) -> tuple[Heard, Array, Indices | slice]:
         """With the agents' degrees, and the arcs in use.
 
         Weights are shared out among the arcs that are `on`, and a cut one's is kept.
         """
         network = self.network
-        arcs, weights = on, network.weights_of(on)
-        if isinstance(on, np.ndarray):
-            arcs, weights = on & ~cut, weights[~cut[on]]
+        arcs = on if isinstance(on, slice) else np.flatnonzero(on)  # Indexing by a random mask is slow.
+        weights = network.weights_of(arcs)
+        if not isinstance(arcs, slice) and cut.any():
+            arcs, weights = arcs[working := ~cut[arcs]], weights[working]
         matrix, speakers = network.matrix(arcs, weights), network.speakers[arcs]
         are_dense = np.diff(matrix.indptr[:: self._plan.network.size]) >= self._dense_entries
         if are_dense.any():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beliefwire.agent.arrays import Array, Indices, Mask
+from beliefwire.agent.arrays import Array, Indices
 from beliefwire.agent.codecs import make_codec
 from beliefwire.agent.codecs.coder import Coder
 from beliefwire.agent.learner import Learner
@@ -24,7 +24,7 @@ class ArrayTraffic:
             else None
         )
 
-    def use(self, arcs: Mask | slice) -> None:
+    def use(self, arcs: Indices | slice) -> None:
         """These arcs carry the next rounds."""
         self._frames[self._arcs] += self._rounds
         self._bytes[self._arcs] += self._rounds * self._size

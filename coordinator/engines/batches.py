@@ -24,7 +24,7 @@ from beliefwire.coordinator.recording.directory import Store
 from beliefwire.coordinator.recording.recorder import FLUSH_S, Recorder
 from beliefwire.protocol.errors import InputError, RunError
 
-STACKED_VALUES = 1 << 15  # of one round's messages, so that a batch stays in the processor's cache
+STACKED_VALUES = 3 << 14  # of one round's messages, so that a batch stays in the processor's cache
 STACKED_ARCS = 1 << 20
 HELD_VALUES = 1 << 22  # of the beliefs that a batch holds until it is stored, and of its readings from a file
 FEWEST_BATCHES = 8  # so that the cores have equal shares
@@ -132,7 +132,9 @@ class Batches:
         self._done(replicate)
 
     def _done(self, replicate: int) -> None:
-        if monotonic() > self._flushed_s + FLUSH_S:
+        # The replicates that are recorded in full are most of what is stored, so they are written while the rest run.
+        ends_recording = self._plan.recorded_replicates[0] < replicate == self._plan.recorded_replicates[-1]
+        if ends_recording or monotonic() > self._flushed_s + FLUSH_S:
             self._flushed_s = monotonic()
             with self.harvest.noting():
                 self.harvest.store.flush()

@@ -1,5 +1,6 @@
 """Workers for batches of replicates and for a sweep's settings: this machine's cores, or a Dask cluster."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -14,6 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beliefwire.protocol.errors import InputError
+
+REUSED_BYTES = 31 << 20
 
 _inherited: Callable[[range], Any]  # in a forked worker
 
@@ -45,6 +48,9 @@ def forked(job: Callable[[range], Any], workers: int) -> Iterator[Pool]:
 def _inherit(job: Callable[[range], Any]) -> None:
     global _inherited
     _inherited = job
+    gc.freeze()  # A collection would copy every page that the worker shares with its parent.
+    # Once glibc has freed a block this large, it reuses smaller ones, and does not fault their pages in each time.
+    np.empty(REUSED_BYTES, np.uint8)
     np.random.seed()  # Users' code that draws from numpy's global state must not draw the same in every worker.
 
 

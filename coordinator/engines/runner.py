@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
@@ -47,8 +47,12 @@ def execute(
     began_s: float | None = None,
     make_engine: MakeEngine | None = None,
     workers: int | Pool | None = None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> tuple[dict[str, Any], BaseException | None]:
-    """The summary, and the exception behind a failure. `began_s` is when the command started."""
+    """The summary, and the exception behind a failure. `began_s` is when the command started.
+
+    If workers run the replicates, this process calls `meanwhile` once it has nothing else to do.
+    """
     began_s, make_engine = began_s or monotonic(), make_engine or find_engine(engine_name)
     directory, here = store if isinstance(store, Directory) else None, Batches(plan, make_engine, store, watcher)
     harvest, failures, batches = here.harvest, here.harvest.failures, split_into_batches(plan, make_engine)
@@ -64,7 +68,7 @@ def execute(
         began_batches_s = monotonic()
         with harvest.noting(), _pool(plan, engine_name, store, workers, len(batches)) as pool:
             if pool:
-                _spread(here, plan.replicates[0], batches, pool)
+                _spread(here, plan.replicates[0], batches, pool, meanwhile)
             else:
                 for replicates in (plan.replicates[:1], *batches):
                     here.run(replicates)
@@ -101,12 +105,12 @@ def _pool(
         workers = min(pools.cores(), free_memory_bytes(in_this_process=False) // each_bytes - 1)
     if workers < 2:
         return nullcontext()
-    for module in ("scipy.sparse.csgraph", "scipy.special"):  # Otherwise each worker would import them.
+    for module in ("scipy.sparse", "scipy.special"):  # Otherwise each worker would import them.
         import_module(module)
     return pools.forked(partial(run_batch, plan, engine, store.keeps_beliefs), min(workers, batches))
 
 
-def _spread(here: Batches, first: int, batches: list[range], pool: Pool) -> None:
+def _spread(here: Batches, first: int, batches: list[range], pool: Pool, meanwhile: Callable[[], object]) -> None:
     """The first replicate runs in this process, whose watcher and store can follow it. Batches are taken in order."""
     waiting, pending = iter(batches), deque[tuple[range, Future[Harvest]]]()
 
@@ -117,6 +121,10 @@ def _spread(here: Batches, first: int, batches: list[range], pool: Pool) -> None
     is_long = len(batches) < 2 or len(batches[-1]) == len(batches[-2]) == 1  # The first then needs a core too.
     submit(max(1, pool.workers - 1) if is_long else BATCHES_AHEAD * pool.workers)
     here.run_alone(first)
+    if not here.is_over:
+        submit(BATCHES_AHEAD * pool.workers)
+        with suppress(Exception):  # The caller meets the error again, once the results are stored.
+            meanwhile()
     while pending and not here.is_over:
         submit(BATCHES_AHEAD * pool.workers)
         if wait([pending[0][1]], LOOK_S).done:

@@ -14,6 +14,7 @@ from beliefwire.coordinator.inputs.names import Matcher
 from beliefwire.coordinator.inputs.timeline import Timeline
 from beliefwire.protocol.errors import InputError, suggest
 
+Arcs = Mask | Indices | slice  # some of a network's arcs, in their order
 Attributes = dict[str, Any]  # an array of numbers or objects for each name
 
 
@@ -101,7 +102,7 @@ class Contacts(NamedTuple):
 
 @dataclass
 class Network:
-    """An arc says that a listener hears a speaker. Arcs are sorted by listener; an undirected link is two arcs."""
+    """An arc says that a listener hears a speaker. Arcs are sorted by both in turn. An undirected link is two arcs."""
 
     names: list[str]
     speakers: Indices
@@ -157,21 +158,25 @@ class Network:
     def weights(self) -> Array:
         return self.weights_of(slice(None))
 
-    def weights_of(self, arcs: Mask | slice) -> Array:
+    def weights_of(self, arcs: Arcs) -> Array:
         """The weights of these arcs when they are the only ones."""
         speakers = self.speakers[arcs]
         degrees = np.bincount(speakers, minlength=self.size).astype(float)
         return arc_weights(self.scheme, self.listeners[arcs], degrees[speakers], self.given[arcs], self.own_given)
 
-    def matrix(self, arcs: Mask | slice = slice(None), weights: Array | None = None) -> Any:
+    def matrix(self, arcs: Arcs = slice(None), weights: Array | None = None) -> Any:
         """The sparse matrix A whose row i holds the weights that agent i gives."""
         from scipy import sparse
 
         weights = self.weights[arcs] if weights is None else weights
-        listeners, everyone = self.listeners[arcs], np.arange(self.size)
-        values = np.concatenate([weights, own_weights(listeners, weights, self.size)])
-        rows, columns = np.concatenate([listeners, everyone]), np.concatenate([self.speakers[arcs], everyone])
-        return sparse.csr_array((values, (rows.astype(np.int32), columns.astype(np.int32))), (self.size, self.size))
+        listeners, speakers = self.listeners[arcs], self.speakers[arcs]
+        # The arcs are in the matrix's own order, so each row only needs its diagonal put among them.
+        lengths = 1 + np.bincount(listeners, minlength=self.size)
+        places = np.arange(len(listeners)) + listeners + (speakers > listeners)
+        values = own_weights(listeners, weights, self.size).repeat(lengths)
+        columns, firsts = np.arange(self.size, dtype=np.int32).repeat(lengths), np.zeros(self.size + 1, np.int32)
+        values[places], columns[places], firsts[1:] = weights, speakers, lengths.cumsum()
+        return sparse.csr_array((values, columns, firsts), (self.size, self.size))
 
     @cached_property
     def adjacency(self) -> Any:

@@ -21,14 +21,14 @@ class Limit:
 
     def __init__(self, network: Network, uptime: float, weighs_equally: bool, working: Mask | None = None) -> None:
         """Only the `working` arcs carry beliefs. The weight of any other goes to its listener."""
-        from scipy.sparse.csgraph import connected_components
-
         arcs = slice(None) if working is None else working
         speakers, listeners = network.speakers[arcs], network.listeners[arcs]
         balanced = network.reversible and (working is None or bool((working == working[network.reverse_arcs]).all()))
         self._leading = np.ones(network.size, dtype=bool)  # the members of closed groups
         self.groups: Indices = network.components
         if working is not None or not (weighs_equally or balanced):
+            from scipy.sparse.csgraph import connected_components
+
             links = adjacency(network.size, speakers, listeners)
             self.groups = connected_components(links, connection="weak" if weighs_equally else "strong")[1]
         shares = np.ones(network.size)

@@ -74,14 +74,14 @@ class History:
 
     def describe_links(self, plan: Plan, living: Mask) -> dict[str, Any] | None:
         """For the summary: who was given up on, and who was apart from the most agents at the end. None if nobody."""
-        from scipy.sparse.csgraph import connected_components
-
         network, last = self._network, self.rounds + self._is_free  # Free-running agents relay after their last round.
         down = [arc for arc, first, end in self.cuts(only_lasting=False) if first <= last < end]
         down += [arc for arc, edges in plan.cuts.items() if np.searchsorted(edges, last, "right") % 2]
         down += [arc for agent, other in self._broken for arc in network.neighbours[agent][other] if arc is not None]
         if living.all() and not (down or self._given_up_on):
             return None
+        from scipy.sparse.csgraph import connected_components
+
         alive = living[network.speakers] & living[network.listeners]
         working = alive & ~np.isin(np.arange(len(alive)), down)
         pieces = connected_components(adjacency(network.size, network.speakers[working], network.listeners[working]))[1]

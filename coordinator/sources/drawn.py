@@ -1,5 +1,7 @@
 """Observations that are drawn from the truth."""
 
+from math import prod
+
 import numpy as np
 
 from beliefwire.agent import plugins
@@ -8,6 +10,8 @@ from beliefwire.agent.beliefs import LOG_LIKELIHOODS
 from beliefwire.agent.observations import Block
 from beliefwire.coordinator.sources.source import Demand, Source, Supplier
 from beliefwire.protocol.errors import InputError, RunError
+
+TILE_VALUES = 1 << 15  # Replicates are put side by side a few at a time, while their draws are in the cache.
 
 
 class Drawn(Source):
@@ -41,13 +45,16 @@ class Drawn(Source):
 
     def _draw(self, thetas: list[Array], *purpose: object) -> Array:
         """With the axes (rounds, replicates, agents, parts)."""
-        try:
-            draw, rounds = self._demand.likelihood.draw, len(thetas[0])
-            drawn = [draw(seed.generator(*purpose), theta) for seed, theta in zip(self._seeds, thetas, strict=True)]
-        except Exception as error:
-            raise RunError(f"observations cannot be drawn: {plugins.explain(error)}") from error
-        joined = np.hstack([values.reshape(rounds, -1) for values in drawn]) if len(drawn) > 1 else drawn[0]
-        return joined.reshape(rounds, len(drawn), *drawn[0].shape[1:])
+        draw, shape = self._demand.likelihood.draw, thetas[0].shape[:2]
+        width, pairs = self._demand.likelihood.width, list(zip(self._seeds, thetas, strict=True))
+        block, step = np.empty((shape[0], len(pairs), shape[1], width)), max(1, TILE_VALUES // (prod(shape) * width))
+        for first in range(0, len(pairs), step):
+            try:
+                drawn = [draw(seed.generator(*purpose), theta) for seed, theta in pairs[first : first + step]]
+            except Exception as error:
+                raise RunError(f"observations cannot be drawn: {plugins.explain(error)}") from error
+            block[:, first : first + step] = np.array(drawn).swapaxes(0, 1)
+        return block
 
 
 class DrawnSupplier(Supplier):

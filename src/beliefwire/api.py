@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -202,11 +202,15 @@ def carry_out(
     engine: Callable[..., Engine] | None = None,
     workers: int | Pool | None = None,
 ) -> tuple[Result, BaseException | None]:
-    summary, cause = execute(plan, engine_name, directory, watcher, began_s, engine, workers)
-    if summary["status"] in ("finished", "degraded"):
+    @cache
+    def predictions() -> str:
         from beliefwire.analysis.theory.predictions import predict
 
-        directory.write_text("predictions.json", to_json(predict(plan)))
+        return to_json(predict(plan))
+
+    summary, cause = execute(plan, engine_name, directory, watcher, began_s, engine, workers, predictions)
+    if summary["status"] in ("finished", "degraded"):
+        directory.write_text("predictions.json", predictions())
     return Result(directory.path, summary), cause
 
 

@@ -152,8 +152,6 @@ def _means(values: Array, groups: Indices) -> Array:
 
 
 def _components(raw: RawGraph) -> Indices:
-    from scipy.sparse.csgraph import connected_components
-
     if (size := len(raw.names)) <= SMALL_GRAPH:
         reach = np.eye(size, dtype=np.float32)
         reach[raw.sources, raw.targets] = reach[raw.targets, raw.sources] = 1
@@ -162,6 +160,8 @@ def _components(raw: RawGraph) -> Indices:
                 return np.zeros(size, dtype=np.intp)
         firsts = reach.argmax(axis=1)
         return (np.cumsum(firsts == np.arange(size)) - 1)[firsts]
+    from scipy.sparse.csgraph import connected_components
+
     return connected_components(adjacency(len(raw.names), raw.sources, raw.targets), connection="weak")[1]
 
 
