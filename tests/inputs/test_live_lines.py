@@ -11,6 +11,7 @@ from beliefwire.agent.host import reading_log
 from beliefwire.agent.host.line_parser import BadLine, LineParser
 from beliefwire.agent.host.lines import read_lines
 from beliefwire.agent.host.reading_log import ReadingLog
+from beliefwire.cli import describing
 from beliefwire.protocol.messages import Model
 
 AGENTS = ["North", "south"]
@@ -101,3 +102,8 @@ def test_the_log_gives_back_each_reading_in_its_round_after_a_torn_write(tmp_pat
     assert sorted(found) == sorted(
         (r, agent, value) for r, (_, agent, value) in zip(rounds, steps, strict=True) if r >= first
     )
+
+
+def test_inspect_describes_a_run_without_an_end(capsys):
+    describing.inspect("quickstart", settings=["rounds=forever"])
+    assert "no fixed number" in capsys.readouterr().out

@@ -61,7 +61,7 @@ def inspect(
         "attributes": some(found["attributes"], 12),
         "edge attributes": some(found["edge_attributes"], 12),
         "communities": some(f"{name} ({size:,})" for name, size in (found["communities"] or {}).items()),
-        "rounds": f"{found['rounds']:,}",
+        "rounds": f"{found['rounds']:,}" if found["rounds"] else "no fixed number",
         "first parameters": "\n".join(
             f"{agent!r} has {some(f'{value} under {name}' for name, value in own.items())}"
             for agent, own in (found["first_parameters"] or {}).items()
