@@ -30,7 +30,8 @@ def findings(recorder: Recorder, outcome: Outcome, outcome_of: Callable[[int], O
             found.append(found[-1])
             continue
         if differ or not place:
-            faults = account_for_faults(plan, recorder.events, {key: both[:, place] for key, both in curves.items()})
+            own_curves = {key: values[:, place] for key, values in curves.items()}
+            faults = account_for_faults(plan, recorder.events, recorder.history, own_curves)
             recovery = longest(recoveries(faults))
         found.append({"metrics": {"without_estimate": lacking[place]}, "faults": faults, "recovery": recovery})
         if has_account:

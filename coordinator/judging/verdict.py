@@ -137,11 +137,12 @@ def _best_hypothesis(summary: Summary) -> Iterator[str]:
 
 
 def _mean_estimate(estimate: Any, metrics: Summary, parts: list[str]) -> str:
-    name = {"p": "probability"}.get(parts[0], parts[0]) if len(parts) == 1 else f"[{some(parts, LISTED_PARTS)}]"
+    only_part = "probability" if parts[0] == "p" else parts[0]
+    name = f"the {only_part}" if len(parts) == 1 else f"[{some(parts, LISTED_PARTS)}]"
     size, disagreement = max(map(abs, estimate if isinstance(estimate, list) else [estimate])), metrics["disagreement"]
     agreement = "agree exactly" if disagreement <= 1e-15 * size else f"differ from it by {disagreement:.2g} (RMS)"
     they = "those that have one" if metrics["without_estimate"] else "they"
-    return f"Their estimate of the {name} is {number(estimate, disagreement)} on average, and {they} {agreement}."
+    return f"Their estimate of {name} is {number(estimate, disagreement)} on average, and {they} {agreement}."
 
 
 def _error(summary: Summary) -> Iterator[str]:

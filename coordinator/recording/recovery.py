@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from beliefwire.agent.arrays import Indices, Mask
+from beliefwire.agent.arrays import Mask
 from beliefwire.coordinator.plan.faults import PlannedFault
 from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.coordinator.recording.history import History
 from beliefwire.coordinator.recording.metrics import Columns
+from beliefwire.coordinator.sources.source import Bias
 from beliefwire.protocol.events import Began, Ended, Event, OutageBegan, OutageEnded
-from beliefwire.protocol.faults import FOREVER, Join, Misconduct
+from beliefwire.protocol.faults import Join, Misconduct
 
 ROUNDS_BEFORE = 10
 RECOVERY = ("recovery", "recovery_rounds")  # the names of its metrics
@@ -30,7 +32,7 @@ def longest(times: list[tuple[float, float]]) -> dict[str, float]:
     return dict(zip(RECOVERY, np.max(times or [(np.nan, np.nan)], axis=0).tolist(), strict=True))
 
 
-def account_for_faults(plan: Plan, events: list[Event], metrics: Columns) -> list[dict[str, Any]]:
+def account_for_faults(plan: Plan, events: list[Event], history: History, metrics: Columns) -> list[dict[str, Any]]:
     by_fault: defaultdict[int | None, list[Event]] = defaultdict(list)
     for event in sorted(events, key=lambda event: event.time_s):
         if isinstance(event, Began | Ended | OutageBegan | OutageEnded):
@@ -38,12 +40,10 @@ def account_for_faults(plan: Plan, events: list[Event], metrics: Columns) -> lis
     beginnings = [event.round for event in events if isinstance(event, Began | OutageBegan)]
     is_last = np.zeros(len(metrics.get("round", ())), dtype=bool)  # before some fault begins, or of the run
     is_last[np.searchsorted(metrics["round"], [*beginnings, plan.rounds + 1]) - 1 if metrics else []] = True
-    accounts, end_rounds = [], np.full(plan.network.size if plan.faults else 0, FOREVER)
-    for event in (event for event in events if isinstance(event, OutageBegan) and event.for_good):
-        end_rounds[plan.network.index_of(event.agent, "")] = event.round
+    accounts = []
     for number, fault in enumerate(plan.faults):
         own = by_fault[number]
-        account: dict[str, Any] = {"kind": fault.kind, "happened": _has_happened(fault, own, end_rounds)}
+        account: dict[str, Any] = {"kind": fault.kind, "happened": _has_happened(fault, own, history)}
         account |= {"idle": True} if fault.is_idle else {}
         if own:
             account |= {"began_s": own[0].time_s, "began_round": min(own[0].round, plan.rounds)}
@@ -60,14 +60,20 @@ def account_for_faults(plan: Plan, events: list[Event], metrics: Columns) -> lis
     return accounts
 
 
-def _has_happened(fault: PlannedFault, events: list[Event], end_rounds: Indices) -> bool:
+def _has_happened(fault: PlannedFault, events: list[Event], history: History) -> bool:
     """A fault of agents has to reach every agent that it names, and one of links only some link."""
     if fault.biases:
-        return all((bias.first_round < end_rounds[bias.agents]).all() for bias in fault.biases)
+        return all(_reached_its_agents(bias, history) for bias in fault.biases)
     begun = {event.agent for event in events if isinstance(event, Began | OutageBegan)}
     named = {outage.agent for outage in fault.outages if not isinstance(outage, Join)}
     named |= {agent for agent, part in fault.parts.items() if isinstance(part, Misconduct)}
     return bool(events) and (fault.is_random or len(begun) >= len(named))
+
+
+def _reached_its_agents(bias: Bias, history: History) -> bool:
+    """Whether each had joined by the bias's last round, and was not gone by its first."""
+    has_joined = history.first_rounds[bias.agents] <= max(bias.first_round, bias.end_round - 1)
+    return bool((has_joined & (bias.first_round < history.end_rounds[bias.agents])).all())
 
 
 def _episodes(events: list[Event], together: bool) -> list[tuple[Event, Event]]:

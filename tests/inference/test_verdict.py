@@ -181,6 +181,19 @@ def test_a_fault_of_an_agent_that_was_dead_by_then_is_missed(run, fault):
     assert doubts(run(sensors(faults=faults, expect=LOOSE))) == ["fault_missed"]
 
 
+@pytest.mark.parametrize("engine", ["simulated", "array"])
+@pytest.mark.parametrize(("duration", "expected"), [(9, ["fault_missed"]), (10, [])])
+def test_a_bias_that_ends_before_its_agent_joins_is_missed(run, engine, duration, expected):
+    bias = {"kind": "biased", "agents": ["0"], "offset": 5, "at": 1, "duration": duration}
+    faults = [{"kind": "join", "agents": ["0"], "at": 10}, bias]
+    assert doubts(run(sensors(faults=faults, expect=LOOSE), engine)) == expected
+
+
+def test_a_vector_is_named_by_its_parts(run):
+    result = run(sensors(model={"family": "regression"}, observations={"truth": [1.0, 2.0]}))
+    assert "Their estimate of [intercept, x] is [" in result.verdict
+
+
 def test_an_agent_that_no_longer_hears_anyone_is_cut_off(run):
     cut = {"kind": "loss", "rate": 1, "links": [["2", "0"]], "at": 5}
     result = run(sensors(graph={"kind": "cycle", "n": 3, "directed": True}, faults=[cut]))
