@@ -40,6 +40,7 @@ __all__ = [
     "Mixture",
     "Named",
     "build_belief",
+    "is_users_family",
     "model_of",
     "parameter_points",
 ]
@@ -64,6 +65,10 @@ VECTOR_FAMILIES: dict[str, Any] = {
     "range": Range,
 }
 BUILT_IN = (*FAMILIES, *VECTOR_FAMILIES, LOG_LIKELIHOODS)
+
+
+def is_users_family(family: str) -> bool:
+    return family not in BUILT_IN and not family.startswith(SCIPY_PREFIX)
 
 
 def build_belief(model: Model) -> Belief:

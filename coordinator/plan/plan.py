@@ -9,9 +9,10 @@ import numpy as np
 
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array, Indices, Mask
-from beliefwire.agent.beliefs import Belief
+from beliefwire.agent.beliefs import Belief, is_users_family
 from beliefwire.agent.chance import Keys, stream_keys
-from beliefwire.agent.rules import Rule, find_rule
+from beliefwire.agent.codecs import CODECS
+from beliefwire.agent.rules import RULES, Rule, find_rule
 from beliefwire.agent.user_code import Code
 from beliefwire.agent.weights import links_on
 from beliefwire.coordinator.inputs.network import Network
@@ -144,6 +145,11 @@ class Plan:
         """The users' files that agents need, by path. Observations are drawn by the coordinator alone."""
         places = filter(None, map(plugins.split_file, (self.rule_name, self.model.family, self.codec_name)))
         return {str(path): plugins.code_of(path) for path, _ in places}
+
+    @property
+    def runs_users_code(self) -> bool:
+        """Whether the rule, the likelihood or the codec is the user's: from a file, from memory or an entry point."""
+        return is_users_family(self.model.family) or self.rule_name not in RULES or self.codec_name not in ("", *CODECS)
 
     def as_table(self) -> dict[str, Any]:
         """The scenario with its defaults filled in, so that it means the same whatever later defaults are."""

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.arrays import Array
-from beliefwire.agent.beliefs import BUILT_IN, VECTOR_FAMILIES, GaussianBelief
+from beliefwire.agent.beliefs import VECTOR_FAMILIES, GaussianBelief, is_users_family
 from beliefwire.agent.beliefs.family import LARGEST_VALUE
-from beliefwire.agent.beliefs.from_scipy import SCIPY_PREFIX
 from beliefwire.agent.beliefs.linear import Regression, padded
 from beliefwire.agent.beliefs.vector import DESIGN
 from beliefwire.coordinator.inputs.names import fold
@@ -37,7 +36,7 @@ PRIOR_KEYS = ("mean", "sd", "covariance")
 
 def is_vector(options: schema.Model, family: str, observations: Observations, has_points: bool) -> bool:
     """It refuses the keys that only another family has a use for."""
-    is_users = family not in BUILT_IN and not family.startswith(SCIPY_PREFIX)
+    is_users = is_users_family(family)
     values, covariates = observations.columns_of_reading
     is_wide = len(values) > 1 or covariates if has_points else "mean" in map(lower, options.prior)
     found = family in VECTOR_FAMILIES or bool(is_users and is_wide)

@@ -12,6 +12,9 @@ from scipy import special, stats
 
 import beliefwire
 from beliefwire import InputError, RunError
+from beliefwire.coordinator.plan.building import make_plan
+from beliefwire.coordinator.scenario.loading import for_other_processes
+from beliefwire.deployment.study import Study
 
 HYPOTHESES = np.linspace(-1, 1, 100)
 READINGS = np.random.default_rng(0).normal(0.2, 1, (60, 6))
@@ -232,3 +235,21 @@ def test_large_frames_are_resent_only_to_a_neighbour_that_lacks_them(run):
     ]
     messages = run(scenario, timing={"tick": "1ms", "patience": "5s"}).summary["messages"]
     assert messages["wire_bytes"] < 1.7 * messages["bytes"]  # Each frame takes 1.25 tries.
+
+
+@pytest.mark.parametrize(("messages", "image"), [({"threshold": 1}, "small"), ({"codec": Halves}, "full")])
+def test_a_users_codec_needs_the_full_image(messages, image):
+    plan = make_plan(for_other_processes(beliefwire.scenario(sensors(messages=messages))))
+    assert Study(plan, "study", 2, "full", "small").host_image == image
+
+
+def test_a_hunt_without_expectations_needs_code_of_the_users(monkeypatch):
+    class Began(Exception):
+        pass
+
+    def begin(*_):
+        raise Began
+
+    monkeypatch.setattr("beliefwire.experiments.hunting.hunt._Worker", begin)
+    with pytest.raises(Began):
+        beliefwire.hunt(sensors(messages={"codec": Halves}))

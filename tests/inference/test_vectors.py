@@ -362,3 +362,8 @@ def test_the_verdict_names_a_range_sensor_that_reads_too_far(run):
 def test_bad_vector_models_are_refused_with_the_cause(changes, message):
     with pytest.raises(InputError, match=message):
         beliefwire.inspect(fitting(linear_data(), "regression"), changes)
+
+
+def test_a_hunt_with_a_built_in_vector_family_needs_expectations():
+    with pytest.raises(beliefwire.InputError, match="nothing to check"):
+        beliefwire.hunt("regression", "1ms", set={"expect": {}}, workers=1)

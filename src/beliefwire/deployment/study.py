@@ -7,7 +7,6 @@ from pathlib import Path
 import tomli_w
 
 from beliefwire.agent.beliefs import FAMILIES, LOG_LIKELIHOODS
-from beliefwire.agent.rules import RULES
 from beliefwire.coordinator.engines.capacity import MIB
 from beliefwire.coordinator.engines.processes import Processes
 from beliefwire.coordinator.plan.plan import Plan
@@ -54,10 +53,10 @@ class Study:
         """What the hosts do that needs the full image, if anything. A user's code may import any package."""
         if self.plan.source is None:
             return "read their own observations"
-        if self.plan.rule_name not in RULES:
-            return "run a rule that is not built in"
+        if self.plan.runs_users_code:
+            return "run your own code"
         if self.plan.model.family not in (*FAMILIES, LOG_LIKELIHOODS):
-            return "use a likelihood from scipy or from your own code"
+            return "use a vector family or a likelihood from scipy"
         return ""
 
     @property

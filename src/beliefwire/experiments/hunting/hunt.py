@@ -13,8 +13,6 @@ from typing import Any
 from loky import cpu_count
 from loky.backend import get_context, resource_tracker
 
-from beliefwire.agent.beliefs import FAMILIES
-from beliefwire.agent.rules import RULES
 from beliefwire.coordinator.engines.engine import check_engine
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.scenario import Scenario
@@ -75,7 +73,7 @@ def _check(scenario: Scenario) -> None:
     plan = make_plan(scenario)
     check_engine(plan, "simulated")
     Schedules(plan, scenario.hunt or Hunt())
-    if not plan.expectations and plan.rule_name in RULES and plan.model.family in FAMILIES:
+    if not (plan.expectations or plan.runs_users_code):
         raise InputError(
             "The scenario has nothing to check: no [expect] table, and no code of yours that could raise or hang. "
             "Add a bound that it meets without faults, as in --set expect.error.max=0.1."
