@@ -5,6 +5,8 @@ from typing import Any
 
 from msgspec import Struct, convert, to_builtins
 
+from beliefwire.protocol.faults import Outage, kinds_of
+
 
 class Event(Struct, tag=True, kw_only=True, omit_defaults=True):
     time_s: float = -1.0  # Whoever logs the event sets its time, and its round if it has none.
@@ -96,5 +98,7 @@ class HostReplaced(Event):
 def from_record(record: dict[str, Any]) -> Event:
     """The event behind a line of events.jsonl."""
     kinds = {kind.__name__: kind for kind in Event.__subclasses__()}
-    kinds |= dict.fromkeys(("Crash", "Pause"), OutageBegan) | dict.fromkeys(("Restart", "Resume", "Join"), OutageEnded)
+    for name, outage in kinds_of(Outage).items():
+        kinds[name.title()] = OutageBegan
+        kinds[outage.ends_as.title()] = OutageEnded  # This comes second, since a join's end has the join's own name.
     return convert(record, kinds[record["event"].title().replace("-", "")])

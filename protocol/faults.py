@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from math import inf
-from typing import ClassVar, Final, Literal, NamedTuple
+from typing import ClassVar, Final, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -58,6 +58,17 @@ class Fault(Struct, tag=str.lower, kw_only=True):
     @property
     def kind(self) -> str:
         return type(self).__name__.lower()
+
+
+Kind = TypeVar("Kind", bound=Fault)
+
+
+def kinds_of(base: type[Kind]) -> dict[str, type[Kind]]:
+    """Every type below `base`, by its name in the event log."""
+    found: dict[str, type[Kind]] = {}
+    for kind in base.__subclasses__():
+        found |= {kind.__name__.lower(): kind} | kinds_of(kind)
+    return found
 
 
 @dataclass(slots=True)

@@ -17,8 +17,9 @@ from beliefwire.coordinator.scenario.fields import (
     find_kind,
     one_of,
 )
+from beliefwire.protocol import faults
 
-Restart = Annotated[Literal["checkpoint", "empty"], AnyCase]
+Restart = Annotated[faults.Restart, AnyCase]
 
 
 class Fault(Chooses):

@@ -1,25 +1,17 @@
 """Which agents are down and which links are faulty after some events, as each type of fault says of itself."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from beliefwire.protocol.faults import Fault, LinkFault, Outage, Window
+from beliefwire.protocol.faults import LinkFault, Outage, Window, kinds_of
 
 LOOKS = ("cut", "lossy", "slow")  # A link with several faults gets the first of their looks.
 Event = Mapping[str, Any]
-Kind = TypeVar("Kind", bound=Fault)
-
-
-def _kinds(base: type[Kind]) -> Iterator[tuple[str, type[Kind]]]:
-    """Every type below `base`, with its name in the event log."""
-    for kind in base.__subclasses__():
-        yield str(kind.__struct_config__.tag), kind
-        yield from _kinds(kind)
 
 
 def states(events: Sequence[Event], index: Mapping[str, int]) -> list[str]:
     """running, paused, dead or absent, for each agent."""
-    outages = dict(_kinds(Outage))
+    outages = kinds_of(Outage)
     after = {name: "paused" if kind.keeps_process else "dead" for name, kind in outages.items()} | {"lost": "dead"}
     after |= dict.fromkeys(("start", "found", *(kind.ends_as for kind in outages.values())), "running")
     found = ["absent" if events else "running"] * len(index)
@@ -31,7 +23,7 @@ def states(events: Sequence[Event], index: Mapping[str, int]) -> list[str]:
 
 def looks(began: Event) -> dict[str, str]:
     """How to draw the link to each neighbour that a fault touches. One that neither cuts nor delays is lossy."""
-    if not (kind := dict(_kinds(LinkFault)).get(began["kind"])):
+    if not (kind := kinds_of(LinkFault).get(began["kind"])):
         return {}
     fault = kind(number=began["fault"], window=Window(), links=began["links"])
     return {

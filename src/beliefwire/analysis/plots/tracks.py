@@ -10,6 +10,7 @@ from beliefwire.agent.arrays import Array, Indices, Mask
 from beliefwire.analysis.plots.style import GREY, HUES, hypothesis_labels, literal
 from beliefwire.analysis.stored_run import NONE, StoredRun, choices, first_replicate, hypothesis_names
 from beliefwire.protocol.errors import InputError, suggest
+from beliefwire.protocol.faults import Misconduct, kinds_of
 
 MOST_BANDS = 4  # More of them would hide one another.
 
@@ -67,7 +68,7 @@ class Tracks:
 def misbehaving(result: StoredRun) -> Mask:
     """The agents that lie or are stubborn at some time."""
     events = first_replicate(result.events).reindex(columns=["kind", "agent"])
-    return result.agents["agent"].isin(events["agent"][events["kind"].isin(["lying", "stubborn"])]).to_numpy()
+    return result.agents["agent"].isin(events["agent"][events["kind"].isin(list(kinds_of(Misconduct)))]).to_numpy()
 
 
 def known_agent(result: StoredRun, agent: Any) -> str:

@@ -15,6 +15,7 @@ from hypothesis.errors import NoSuchExample, Unsatisfiable
 
 from beliefwire.coordinator.engines.simulated import LATENCY_S
 from beliefwire.coordinator.plan.plan import Plan
+from beliefwire.coordinator.scenario import faults as schema
 from beliefwire.coordinator.scenario.hunt import KINDS, Hunt
 from beliefwire.protocol.codec import FRAME_OVERHEAD_BYTES
 from beliefwire.protocol.errors import InputError
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 # Hypothesis mixes larger numbers from the source of imported modules into its draws, which would unsettle a seed.
 STEPS = 100
-LINK_KINDS = ("duplicate", "delay", "bandwidth", "loss")
+LINK_KINDS = [name for name, kind in schema.KINDS.items() if issubclass(kind, schema.LinkFault)]
 DRAWN_TWICE = ("loss", "partition", "crash")  # These have the most forms.
 LENGTHS = ("rounds", "rounds", "short", "short", "past patience", "past patience", "past patience")
 
