@@ -1,18 +1,13 @@
 """Which hypotheses the agents end up favouring. They are counted, since an average of hypotheses is none of them."""
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
 from beliefwire.coordinator.judging.phrases import in_full
-
-if TYPE_CHECKING:
-    from beliefwire.coordinator.recording.metrics import Stretch
-
-Summary = dict[str, Any]
+from beliefwire.coordinator.judging.reading import Summary
+from beliefwire.coordinator.recording.metrics import Stretch
 
 
-def favoured(last: "Stretch") -> Summary:
+def favoured(last: Stretch) -> Summary:
     """Each hypothesis's share of the honest agents in the last round, and the target if all have the same."""
     belief, cases = last.plan.belief, slice(-len(last.cohort), None)
     votes, targets = last.votes[cases].mean(axis=0), last.of_present(last.target)[-1]
@@ -22,8 +17,3 @@ def favoured(last: "Stretch") -> Summary:
         "favoured": dict(zip(labels, votes[chosen] / last.present.sum(), strict=True)),
         "best_hypothesis": in_full(belief.shown(targets).tolist()[0]) if (targets == targets[0]).all() else None,
     }
-
-
-def are_named(hypotheses: list[Any] | None) -> bool:
-    """Of a summary's hypotheses."""
-    return bool(hypotheses and isinstance(hypotheses[0], str))

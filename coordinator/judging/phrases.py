@@ -47,7 +47,3 @@ def agents_named(names: Sequence[str]) -> str:
 
 def duration(seconds: float) -> str:
     return f"{round(seconds * 1000, 2):.3g} ms" if seconds < 1 else f"{seconds:,.1f} s"
-
-
-def finished_runs(summary: dict[str, Any]) -> int:
-    return int(summary.get("replicate_counts", {}).get("finished", 1))

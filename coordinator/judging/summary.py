@@ -15,7 +15,8 @@ from beliefwire.coordinator.judging.doubts import DOUBTS, doubts_about
 from beliefwire.coordinator.judging.evidence import real_influence
 from beliefwire.coordinator.judging.favoured import favoured
 from beliefwire.coordinator.judging.findings import findings
-from beliefwire.coordinator.judging.totals import STATUSES, Totals
+from beliefwire.coordinator.judging.reading import STATUSES
+from beliefwire.coordinator.judging.totals import Totals
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.robustness import weak_agents
 from beliefwire.coordinator.recording.directory import FORMAT, Directory, as_json_value, to_json

@@ -12,6 +12,7 @@ from beliefwire.agent.arrays import Array
 from beliefwire.coordinator.judging.doubts import doubts_about
 from beliefwire.coordinator.judging.favoured import favoured
 from beliefwire.coordinator.judging.findings import findings
+from beliefwire.coordinator.judging.reading import COMPLETE
 from beliefwire.coordinator.recording.directory import by_replicate
 from beliefwire.coordinator.recording.errors import ErrorCounts, interval, moments
 from beliefwire.coordinator.recording.metrics import Columns
@@ -19,7 +20,6 @@ from beliefwire.coordinator.recording.outcome import Outcome
 from beliefwire.coordinator.recording.recorder import Recorder
 from beliefwire.coordinator.recording.recovery import RECOVERY, longest, recoveries
 
-STATUSES = ("finished", "degraded", "interrupted", "failed")  # from best to worst
 LISTED_REPLICATES = 1000
 
 
@@ -51,7 +51,7 @@ class Totals:
             | {"status": np.full(len(cohort), outcome.status, dtype=object)}
             | {key: np.array([each["recovery"][key] for each in found]) for key in RECOVERY}
         )
-        if outcome.status not in STATUSES[:2]:
+        if outcome.status not in COMPLETE:
             return totals
         totals.errors = recorder.errors
         for each, *others in (list(same) for _, same in groupby(found, key=id)):
@@ -92,7 +92,7 @@ class Totals:
         """The keys of the summary that speak of all the replicates, of which at least one must be whole."""
         table, finished = self.gather(), self.finished
         names = [name for name in table if name not in ("replicate", "status")]
-        is_whole = np.isin(table["status"], STATUSES[:2])
+        is_whole = np.isin(table["status"], COMPLETE)
         metrics = {name: _mean(moments(table[name][is_whole].astype(float))) for name in names}
         listed = min(self.recorded, LISTED_REPLICATES)
         rows = zip(*(table[key][:listed].tolist() for key in ("replicate", "status", *names)), strict=True)
@@ -120,7 +120,7 @@ class Totals:
 
     @property
     def finished(self) -> int:
-        return sum(self.statuses[status] for status in STATUSES[:2])
+        return sum(self.statuses[status] for status in COMPLETE)
 
 
 def _add_up(totals: dict[str, Any], more: dict[str, Any]) -> None:

@@ -5,16 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from beliefwire.coordinator.judging.doubts import DOUBTS
-from beliefwire.coordinator.judging.phrases import (
-    LISTED_PARTS,
-    count,
-    duration,
-    finished_runs,
-    in_full,
-    number,
-    percent,
-)
-from beliefwire.coordinator.judging.verdict_faults import Summary, troubles
+from beliefwire.coordinator.judging.phrases import LISTED_PARTS, count, duration, in_full, number, percent
+from beliefwire.coordinator.judging.reading import COMPLETE, Summary, finished_runs
+from beliefwire.coordinator.judging.verdict_faults import troubles
 from beliefwire.coordinator.judging.verdict_model import on_the_model
 from beliefwire.protocol.errors import some
 
@@ -182,7 +175,7 @@ def _robustness(summary: Summary) -> Iterator[str]:
 
 
 def on_expectations(summary: Summary) -> Iterator[str]:
-    expectations = summary.get("expectations", []) if summary["status"] in ("finished", "degraded") else []
+    expectations = summary.get("expectations", []) if summary["status"] in COMPLETE else []
     for expectation in expectations:
         found = f"{expectation['metric']} is {number(expectation['value'])}"
         if doubts := expectation.get("doubts"):

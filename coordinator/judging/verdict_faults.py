@@ -1,11 +1,9 @@
 """The sentences of a verdict that say what went wrong on the way."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from beliefwire.coordinator.judging.phrases import agents_named, count, duration, percent
-
-Summary = dict[str, Any]
+from beliefwire.coordinator.judging.reading import COMPLETE, Summary
 
 
 def troubles(summary: Summary) -> Iterator[str]:
@@ -84,7 +82,7 @@ def _messages(summary: Summary) -> Iterator[str]:
 
 
 def _faults(summary: Summary) -> Iterator[str]:
-    faults = summary.get("faults", []) if summary["status"] in ("finished", "degraded") else []
+    faults = summary.get("faults", []) if summary["status"] in COMPLETE else []
     for index, fault in enumerate(faults):
         name = f"Fault {index} ({fault['kind']})"
         if fault.get("idle"):

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from math import exp, sqrt
 
 from beliefwire.coordinator.judging.doubts import DOUBTS
-from beliefwire.coordinator.judging.phrases import agents_named, count, finished_runs, in_full, number, percent
-from beliefwire.coordinator.judging.verdict_faults import Summary
+from beliefwire.coordinator.judging.phrases import agents_named, count, in_full, number, percent
+from beliefwire.coordinator.judging.reading import Summary, finished_runs, has_named_hypotheses
 from beliefwire.protocol.errors import some
 
 HONEST = 1.3  # A calibration within this factor of 1 needs no comment.
@@ -28,11 +28,8 @@ def _track(summary: Summary) -> Iterator[str]:
         return
     others = [("alone", metrics["track_error_alone"]), ("centralised", metrics["track_error_centralised"])]
     beside = " and ".join(f"{value:.3g} {who}" for who, value in others if value is not None)
-    are_names = summary["hypotheses"] and isinstance(summary["hypotheses"][0], str)
-    error = (
-        f"{'the share of agents that were wrong' if are_names else 'their RMS error'} was {metrics['track_error']:.3g}"
-    )
-    yield f"Over the whole track, {error}{f', against {beside}' * bool(beside)}."
+    error = "the share of agents that were wrong" if has_named_hypotheses(summary) else "their RMS error"
+    yield f"Over the whole track, {error} was {metrics['track_error']:.3g}{f', against {beside}' * bool(beside)}."
     if (ratio := metrics["calibration"]) is not None:
         measure = "They were wrong" if summary["hypotheses"] else "Their squared error was"
         claimed = "as often as they expected" if summary["hypotheses"] else "their own variance"

@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from beliefwire.agent.arrays import Array
 from beliefwire.analysis.stored_run import StoredRun
-from beliefwire.coordinator.judging.favoured import are_named
+from beliefwire.coordinator.judging.reading import has_named_hypotheses
 from beliefwire.coordinator.recording.directory import replacing
 from beliefwire.coordinator.recording.metrics import by_part
 
@@ -69,7 +69,7 @@ def stacked(column: pd.Series) -> Array:
 def _flat_tables(table: pd.DataFrame, summary: dict[str, Any]) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each with the end of its file's name. A vector's matrices and modes get tables of their own."""
     if "covariance" not in table or "replicate" not in table:
-        yield "", _flat(table, summary["hypotheses"])
+        yield "", _flat(table, summary)
         return
     parts, labels = tuple(summary["parameter"]), table.filter(["replicate", "round", "agent"])
     listed = {key: stacked(values) for key, values in table.items() if isinstance(values.iloc[0], np.ndarray)}
@@ -92,7 +92,7 @@ def _entries(labels: pd.DataFrame, key: str, values: Array, axes: list[str], par
     return labels.iloc[rows].assign(**named, **{key: values[is_known]})
 
 
-def _flat(table: pd.DataFrame, hypotheses: list[Any] | None) -> pd.DataFrame:
+def _flat(table: pd.DataFrame, summary: dict[str, Any]) -> pd.DataFrame:
     """A column of lists becomes a row for each item, numbered by `index` and named by any `hypothesis`."""
     if "links" in table:  # the event log has a small table in this column
         table = table.assign(links=table["links"].map(json.dumps, na_action="ignore"))
@@ -101,8 +101,8 @@ def _flat(table: pd.DataFrame, hypotheses: list[Any] | None) -> pd.DataFrame:
         return table
     width = len(table[listed[0]].iloc[0])
     rows = table.drop(columns=listed).iloc[np.repeat(np.arange(len(table)), width)]
-    if are_named(hypotheses):
-        rows = rows.assign(hypothesis=np.tile(np.array(hypotheses), len(table)))
+    if has_named_hypotheses(summary):
+        rows = rows.assign(hypothesis=np.tile(np.array(summary["hypotheses"]), len(table)))
     return rows.assign(
         index=np.tile(np.arange(width), len(table)), **{name: np.concatenate(table[name].tolist()) for name in listed}
     )

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import re
 import shlex
 import tomllib
@@ -14,6 +15,7 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices, likeliest
 from beliefwire.coordinator.recording.directory import FORMAT
+from beliefwire.coordinator.scenario.versioned import read_versioned
 from beliefwire.protocol.errors import InputError
 
 if TYPE_CHECKING:
@@ -207,13 +209,6 @@ def hypothesis_names(summary: dict[str, Any]) -> list[str]:
 
 
 def _read_summary(path: Path) -> dict[str, Any]:
-    try:
-        summary = json.loads((path / "summary.json").read_bytes())
-        version = int(summary["format"])
-    except OSError:
-        raise InputError(f"{path} is not a run directory: it has no summary.json.") from None
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path / 'summary.json'} is damaged, or is not beliefwire's.") from None
-    if version > FORMAT:
-        raise InputError(f"{path} has format {version}, and needs a newer beliefwire.")
-    return dict(summary)
+    if not os.path.isfile(path / "summary.json"):
+        raise InputError(f"{path} is not a run directory: it has no summary.json.")
+    return read_versioned(path / "summary.json", FORMAT)

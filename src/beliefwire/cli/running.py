@@ -22,6 +22,7 @@ from beliefwire.cli.options import (
     changes,
     time_option,
 )
+from beliefwire.coordinator.judging.reading import COMPLETE
 from beliefwire.protocol.errors import InputError
 from beliefwire.protocol.messages import DEFAULT_PORT
 
@@ -136,7 +137,7 @@ def run(
             print(result.how_to_debug, file=sys.stderr)
         if page and result.status != "interrupted":
             page.replay(result)
-        reported = report and result.status in ("finished", "degraded")
+        reported = report and result.status in COMPLETE
         print(f"Results: {result.report() if reported else result.path}", file=said, flush=True)
         if page and result.status != "interrupted":
             page.linger()

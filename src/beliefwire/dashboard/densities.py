@@ -9,7 +9,7 @@ from beliefwire.agent.arrays import Array
 from beliefwire.agent.beliefs import FAMILIES, Family, parameter_points
 from beliefwire.analysis.plots.posteriors import Posteriors
 from beliefwire.analysis.stored_run import hypothesis_names
-from beliefwire.coordinator.judging.favoured import are_named
+from beliefwire.coordinator.judging.reading import has_named_hypotheses
 from beliefwire.protocol.messages import Model
 
 POINTS = 121
@@ -24,7 +24,7 @@ def compare(summary: dict[str, Any], own: dict[str, Any], centralised: dict[str,
     if "log_probabilities" not in own:
         return {"bars": False, "series": {name: _density(summary["family"], keys) for name, keys in beliefs.items()}}
     probabilities = {name: np.exp(keys["log_probabilities"]) for name, keys in beliefs.items()}
-    if (hypotheses := summary["hypotheses"]) and (len(hypotheses) <= MOST_BARS or are_named(hypotheses)):
+    if (hypotheses := summary["hypotheses"]) and (len(hypotheses) <= MOST_BARS or has_named_hypotheses(summary)):
         return {"bars": True, "series": {name: [hypothesis_names(summary), p] for name, p in probabilities.items()}}
     model = Model(summary["family"], {}, {"categories": len(summary["parameter"])}, hypotheses, summary["grid"])
     points = np.asarray(parameter_points(model))

@@ -11,6 +11,7 @@ from beliefwire.coordinator.control.launcher import Setup
 from beliefwire.coordinator.engines.capacity import Needs
 from beliefwire.coordinator.engines.engine import Engine
 from beliefwire.coordinator.engines.watcher import Watcher
+from beliefwire.coordinator.judging.reading import COMPLETE
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.outcome import Outcome, outcome_of
 from beliefwire.coordinator.recording.recorder import Recorder
@@ -51,7 +52,7 @@ class Rewriting(Engine):
                 if agent.pid or agent.report
                 else State.ABSENT
             )
-        core.stage = Stage.OVER if self._run.status in ("finished", "degraded") else Stage.RUNNING
+        core.stage = Stage.OVER if self._run.status in COMPLETE else Stage.RUNNING
         core.degraded = self._run.status == "degraded"
         core.ended_s = summary["timing"].get("simulated_s", summary["timing"]["run_s"])
         logged = map(events.from_record, self._run.event_records)

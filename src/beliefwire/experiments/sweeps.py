@@ -23,6 +23,7 @@ from beliefwire.coordinator.engines import pools
 from beliefwire.coordinator.engines.engine import check_engine, find_engine
 from beliefwire.coordinator.engines.runner import execute
 from beliefwire.coordinator.engines.watcher import Watcher
+from beliefwire.coordinator.judging.reading import COMPLETE
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.recording.directory import Store, concatenate, refuse_if_used, replacing
 from beliefwire.coordinator.scenario import Scenario, limits
@@ -185,7 +186,7 @@ def run_setting(task: Task, engine: str, keeps_beliefs: bool, release: str) -> d
     store = Store(keeps_beliefs)
     with task.opened() as scenario:
         summary, _ = execute(make_plan(scenario), engine, store, Watcher(), workers=1)
-    if summary["status"] not in ("finished", "degraded"):
+    if summary["status"] not in COMPLETE:
         raise RunError(summary["failure"] or "it was interrupted")
     tables = {name: _frame(concatenate(batches)) for name, batches in store.batches.items()}
     tables["metrics"] = tables["metrics"].drop(columns="time_s")  # so that a sweep repeats exactly

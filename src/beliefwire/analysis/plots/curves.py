@@ -25,7 +25,7 @@ from beliefwire.analysis.plots.style import (
 )
 from beliefwire.analysis.stored_run import StoredRun, first_replicate
 from beliefwire.analysis.theory.concentration import mass_outside
-from beliefwire.coordinator.judging.favoured import are_named
+from beliefwire.coordinator.judging.reading import has_named_hypotheses
 
 MOST_LINES = 100
 MOST_DOTS = 60
@@ -99,7 +99,7 @@ def plot_error(result: StoredRun, ax: Axes) -> Numbers:
         ("error_centralised", "centralised", GREEN, "-."),
     ]
     has_truth = "truth" in result.scenario["observations"]
-    measure = "share of agents off" if are_named(result.summary["hypotheses"]) else "RMS error against"
+    measure = "share of agents off" if has_named_hypotheses(result.summary) else "RMS error against"
     return _curves(
         result,
         ax,
@@ -109,7 +109,7 @@ def plot_error(result: StoredRun, ax: Axes) -> Numbers:
 
 
 def plot_consensus(result: StoredRun, ax: Axes) -> Numbers:
-    is_named = are_named(result.summary["hypotheses"])
+    is_named = has_named_hypotheses(result.summary)
     title = "share of agents in a minority" if is_named else "RMS distance from the agents' mean"
     return _curves(result, ax, [("disagreement", "disagreement", BLUE, "-")], title)
 
@@ -142,7 +142,7 @@ def plot_track_error(result: StoredRun, ax: Axes) -> Numbers:
         ("track_error_alone", "each agent alone", ORANGE, "--"),
         ("track_error_centralised", "centralised", GREEN, "-."),
     ]
-    measure = "share of agents wrong" if are_named(result.summary["hypotheses"]) else "RMS tracking error"
+    measure = "share of agents wrong" if has_named_hypotheses(result.summary) else "RMS tracking error"
     numbers = _curves(result, ax, series, f"{measure} so far", log=False)
     if numbers is not None:
         _fit_ratios(ax, numbers["mean"])

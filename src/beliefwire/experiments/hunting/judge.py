@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from beliefwire.agent import importer, plugins
 from beliefwire.coordinator.engines.runner import execute
 from beliefwire.coordinator.judging.phrases import duration
+from beliefwire.coordinator.judging.reading import Summary
 from beliefwire.coordinator.judging.verdict import on_expectations
 from beliefwire.coordinator.plan.building import amend_plan
 from beliefwire.coordinator.plan.plan import Plan
@@ -25,7 +26,6 @@ from beliefwire.experiments.hunting.hangs import NeverReturned, Stall, Watchdog
 from beliefwire.experiments.hunting.schedules import Schedule
 from beliefwire.protocol.errors import InputError
 
-Summary = dict[str, Any]
 LONGER = (2, 4, 8, 16)  # the multiples of its rounds that a run is given to recover in
 MENDING = 0.95  # A miss is still mending if twice the rounds bring it under this share.
 SMOOTH_METRICS = {"error", "disagreement", "width"}
