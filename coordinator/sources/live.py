@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from beliefwire.agent.arrays import Array
 from beliefwire.agent.host.lines import STANDARD_INPUT
 from beliefwire.agent.host.live_readings import LiveReadings
 from beliefwire.agent.observations import Block
@@ -27,6 +28,12 @@ def check_live_table(options: Table, moves: bool, notes: list[str]) -> None:
     notes += ["a live reading counts in the round in which it arrives, whatever observations.round says"] * bool(
         options.round
     )
+
+
+def blank_sample(options: Table) -> Array | None:
+    """For readings that cannot be seen first. It shows only their width, if they have several values."""
+    width = len(options.value or ())
+    return np.zeros((1, width)) if width > 1 else None
 
 
 class Logged(Source):
@@ -54,8 +61,7 @@ class LiveSupplier(Supplier):
 
     def __init__(self, options: Live, family: str, known_names: Sequence[str], symbols: Sequence[str]) -> None:
         super().__init__(options, family, known_names, symbols)
-        if len(options.value or ()) > 1:
-            self.sample = np.zeros((1, len(options.value or ())))
+        self.sample = blank_sample(options)
         if (
             isinstance(name := options.file, str)
             and name != STANDARD_INPUT

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from beliefwire.agent.beliefs import build_belief
 from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.scenario.observations import OnHosts, Recorded
-from beliefwire.coordinator.sources.live import check_live_table
+from beliefwire.coordinator.sources.live import blank_sample, check_live_table
 from beliefwire.coordinator.sources.source import Demand, Supplier, open_supplier
 from beliefwire.protocol import hosts as h
 from beliefwire.protocol import messages as m
@@ -21,8 +19,7 @@ class OnHostsSupplier(Supplier):
     def __init__(self, options: OnHosts, family: str, known_names: Sequence[str], symbols: Sequence[str]) -> None:
         super().__init__(options, family, known_names, symbols)
         self.is_live = bool(options.follow)
-        if len(options.value or ()) > 1:
-            self.sample = np.zeros((1, len(options.value or ())))
+        self.sample = blank_sample(options)
 
     def line_up(self, network: Network) -> Network:
         if network.contacts is not None and self.options.round:

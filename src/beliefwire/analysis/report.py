@@ -1,7 +1,5 @@
 """report.html: one file that works offline, and opens with the verdict."""
 
-import io
-from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +9,7 @@ from jinja2 import Environment, PackageLoader
 
 from beliefwire.analysis.event_words import event_in_words
 from beliefwire.analysis.plots.catalogue import PLOTS, draw
-from beliefwire.analysis.plots.style import DRAWING, new_figure, save
+from beliefwire.analysis.plots.style import DRAWING, for_report, new_figure, save
 from beliefwire.analysis.plots.timeline import timeline_figures
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.analysis.theory.wording import predictions_in_words
@@ -60,6 +58,4 @@ def _figures(result: StoredRun, as_files: bool) -> Iterator[dict[str, Any]]:
             numbers = draw(result, kind, ax)
             if as_files:
                 save(figure, numbers, result.path / "figures" / kind)
-            image = io.BytesIO()
-            figure.savefig(image, format="png", dpi=130, pil_kwargs={"compress_level": 3})
-            yield {"title": plot.title, "png": b64encode(image.getvalue()).decode()}
+            yield for_report(figure, plot.title)

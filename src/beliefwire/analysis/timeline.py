@@ -9,7 +9,7 @@ import numpy as np
 
 from beliefwire.agent.process.trace import DamagedTrace, Received, TimedOut, Updated, read_trace
 from beliefwire.analysis.event_words import event_in_words
-from beliefwire.analysis.stored_run import StoredRun
+from beliefwire.analysis.stored_run import StoredRun, first_replicate
 from beliefwire.analysis.traces import trace_files
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.errors import InputError, suggest
@@ -74,7 +74,7 @@ class Timeline:
         records = [event for event in run.event_records if event["replicate"] == run.event_records[0]["replicate"]]
         events = sorted(({"time_s": 0.0, "round": 0, **event} for event in records), key=lambda e: e[self._key])
         metrics = run.metrics
-        recorded = [] if metrics.empty else metrics[metrics["replicate"] == metrics["replicate"].min()][self._key]
+        recorded = [] if metrics.empty else first_replicate(metrics)[self._key]
         self.end = float(np.nanmax([1e-3, *recorded, *(event[self._key] for event in events)]))
         self.spans, self.marks = self._spans(events), self._marks(events)
         self._history = lru_cache(4 * MOST_LANES)(self._read_history)

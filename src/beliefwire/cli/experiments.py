@@ -1,6 +1,5 @@
 """Commands that run many settings."""
 
-from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -61,11 +60,11 @@ def hunt(
     """Search for the fewest and mildest faults under which a scenario misses its expectations, raises or hangs."""
     from beliefwire.cli.progress import progress_bar
     from beliefwire.coordinator.scenario.loading import load_scenario
+    from beliefwire.experiments.hunting.find_file import unused
     from beliefwire.experiments.hunting.hunt import run_hunt
 
     checked = load_scenario(scenario, changes(settings))
-    names = (Path(f"{Path(scenario).stem}-found{f'-{number}' * (number > 1)}.toml") for number in count(1))
-    out = out or next(name for name in names if not name.exists())
+    out = out or unused(Path(f"{Path(scenario).stem}-found.toml"))
     with progress_bar("Hunting") as show:
         findings = run_hunt(checked, budget, out, overwrite, workers, show)
     print(findings.verdict)

@@ -100,22 +100,13 @@ def run(
             from beliefwire.protocol.keys import read_keys
 
             wait_s, credentials = time_option(wait, "--wait"), read_keys(keys, "coordinator")
-            journal = (
-                Journal(Path(scenario), header) if header else None
-            )  # It is locked before anything of the run is touched.
+            # The journal is locked before anything of the run is touched.
+            journal = Journal(Path(scenario), header) if header else None
             server = HostServer(bind, port, credentials)
         directory = Directory(Path(scenario), is_resumed=True) if header else Directory(out or api.new_folder(scenario))
         if listen:
             journal = journal or Journal(directory.path, None)
-            remote = RemoteHosts(
-                plan,
-                server,
-                hosts,
-                wait_s,
-                journal or Journal(directory.path, None),
-                credentials.secret,
-                directory.path,
-            )
+            remote = RemoteHosts(plan, server, hosts, wait_s, journal, credentials.secret, directory.path)
             remote_engine = partial(Processes, hosts=remote)
         before, said = change_times(checked), sys.stderr if estimates == "-" else sys.stdout
         if plan.is_open:

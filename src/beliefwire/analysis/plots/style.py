@@ -1,7 +1,9 @@
 """The look of every figure, and how one is saved."""
 
+import io
 import re
 import threading
+from base64 import b64encode
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -111,3 +113,10 @@ def save(figure: Figure, numbers: pd.DataFrame, stem: Path) -> None:
             figure.savefig(path, format=extension, dpi=200)
         figure.set_layout_engine("none")  # once is enough
     write_csv(numbers, stem.with_name(f"{stem.name}.csv"))
+
+
+def for_report(figure: Figure, title: str) -> dict[str, str]:
+    """The report holds its images inline, so that it is one file."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130, pil_kwargs={"compress_level": 3})
+    return {"title": title, "png": b64encode(image.getvalue()).decode()}

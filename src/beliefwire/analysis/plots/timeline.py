@@ -1,7 +1,5 @@
 """The timeline: every agent's lane, and the messages around one round."""
 
-import io
-from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from beliefwire.analysis.plots.style import BLUE, INK, ORANGE, add_legend, literal, new_figure
+from beliefwire.analysis.plots.style import BLUE, INK, ORANGE, add_legend, for_report, literal, new_figure
 from beliefwire.analysis.stored_run import StoredRun
 from beliefwire.analysis.timeline import MARKS, SPANS, Exchange, Span, Timeline
 from beliefwire.protocol.errors import InputError
@@ -27,7 +25,7 @@ def timeline_figures(run: StoredRun, agent: str | None, round_: int | None) -> I
     if timeline.spans or timeline.marks:
         figure, ax = _figure(timeline.names, 0.2)
         draw_timeline(ax, timeline)
-        yield _as_image(figure, "Faults and time-outs")
+        yield for_report(figure, "Faults and time-outs")
     if not (timeline.has_traces and timeline.names):
         if agent is not None or round_:
             raise InputError(f"--agent and --round choose messages from traces, and {run.path} has none.")
@@ -36,7 +34,7 @@ def timeline_figures(run: StoredRun, agent: str | None, round_: int | None) -> I
     if exchange := timeline.exchange(agent, round_ or timeline.focus[1]):
         figure, ax = _figure(exchange.names, 0.6)
         draw_messages(ax, exchange)
-        yield _as_image(figure, f"Messages to and from agent {agent} around its round {exchange.round:,}")
+        yield for_report(figure, f"Messages to and from agent {agent} around its round {exchange.round:,}")
 
 
 def _figure(names: list[str], lane_inches: float) -> tuple[Figure, Axes]:
@@ -105,9 +103,3 @@ def draw_messages(ax: Axes, exchange: Exchange) -> None:
     ax.set(xlabel="time, s", xlim=exchange.window_s)
     ax.ticklabel_format(axis="x", useOffset=False)
     add_legend(ax)
-
-
-def _as_image(figure: Figure, title: str) -> dict[str, Any]:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130, pil_kwargs={"compress_level": 3})
-    return {"title": title, "png": b64encode(image.getvalue()).decode()}

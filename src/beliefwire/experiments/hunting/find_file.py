@@ -27,18 +27,18 @@ def check_place(out: Path, overwrite: bool) -> None:
 
 def write_find(scenario: Scenario, out: Path, overwrite: bool) -> Path:
     """Returns where it went, which is beside `out` if another program has taken that name meanwhile."""
-    out = out if overwrite else _unused(out)
+    out = out if overwrite else unused(out)
     folder, table = out.resolve().parent, scenario.model_dump(exclude_unset=True, exclude_none=True)
     for key in (*DATA_KEYS, *CODE_KEYS):
         if isinstance(name := value_at(table, key), str) and (key in DATA_KEYS or plugins.split_file(name)):
             table = with_value_at(table, key, _seen_from(folder, Path(name)))
-    table = write_objects(table, folder, _unused(folder / f"{out.stem}-inputs").name)
+    table = write_objects(table, folder, unused(folder / f"{out.stem}-inputs").name)
     with replacing(out) as temporary:
         temporary.write_text(_as_toml(table), encoding="utf-8")
     return out
 
 
-def _unused(path: Path) -> Path:
+def unused(path: Path) -> Path:
     names = (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
     return next(name for name in names if not os.path.lexists(name))
 
