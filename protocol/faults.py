@@ -95,9 +95,8 @@ class LinkFault(Fault):
     """One agent's part in a fault on its outgoing links."""
 
     links: dict[str, list[float]]  # the kind's numbers, by neighbour
-    known_cuts: frozenset[str] = (
-        frozenset()
-    )  # The agent leaves these links out by itself, so no message meets the fault.
+    # The agent leaves these links out by itself, so no message meets the fault.
+    known_cuts: frozenset[str] = frozenset()
 
     def apply(self, transit: Transit, numbers: list[float], draws: tuple[float, float]) -> None:
         """Act on one message. `draws` are uniform, and depend only on the seed, the link and the message's number."""

@@ -81,7 +81,9 @@ class Arc(NamedTuple):
     contacts: Sequence[int] | None = None  # the rounds in which it exists, if it does not always
 
 
-class Neighbour(NamedTuple):
+class NeighbourSpec(NamedTuple):
+    """What an agent is told of one neighbour. What it then learns is in the core's `Neighbour`."""
+
     name: str
     inward: Arc | None  # None if the agent does not hear this neighbour
     outward: Arc | None
@@ -144,7 +146,7 @@ class Spawn(Struct, array_like=True, kw_only=True):
     weights: str
     own_weight: float
     link_uptime: float
-    neighbours: list[Neighbour]
+    neighbours: list[NeighbourSpec]
     side: int
     partners: list[str]  # With `side`, these say how rounds are paired: see agent/core/pairs.py.
     timing: Timing
@@ -243,9 +245,8 @@ class Counts:
     rejected: int = 0
     duplicated: int = 0
     dropped: dict[DropCause, int] = field(default_factory=dict)
-    traffic: dict[str, tuple[int, int, int]] = field(
-        default_factory=dict
-    )  # by neighbour: payload, wire bytes, messages
+    # Each neighbour has its bytes of payload, its bytes on the wire, and its number of messages.
+    traffic: dict[str, tuple[int, int, int]] = field(default_factory=dict)
     injected_loss: float = 0.0  # the expected number of losses
     injected_delay_s: float = 0.0
     delay_s: float = 0.0

@@ -32,12 +32,8 @@ class Rule(ABC):
     accumulates: ClassVar[bool] = False  # it averages and never forgets, so weights decide whose evidence counts
     keeps_evidence: ClassVar[bool] = False  # It is linear and never forgets, so old evidence can be revised.
     settles: ClassVar[bool] = False  # beliefs stop changing soon after the last observation
-    tallies: ClassVar[bool] = (
-        False  # It is linear, so beliefs and evidence may get a last column that counts observations.
-    )
-    conserves: ClassVar[str] = (
-        ""  # "mean" or "shares": agents keep ledgers of what crosses links (agent/core/ledgers.py)
-    )
+    tallies: ClassVar[bool] = False  # It is linear, so beliefs may get a last column that counts observations.
+    conserves: ClassVar[str] = ""  # With "mean" or "shares", agents keep ledgers of what crosses their links.
     needs_origins: ClassVar[bool] = False  # whether it is told `origin` and `origins`
     per_agent: ClassVar[tuple[str, ...]] = ()  # the options that may differ by agent, each of which comes as a column
 
@@ -120,7 +116,7 @@ class Rule(ABC):
         return belief
 
     def with_holdings(self, holdings: Array) -> tuple[Array, dict[str, Any]]:
-        """The belief and the attributes that these holdings make, or None if they make none."""
+        """The belief and the attributes that these holdings make."""
         return holdings, {}
 
     def diagnostics(self, belief: Array) -> dict[str, Array]:

@@ -146,13 +146,13 @@ class Launcher:
             codec_options=dict(plan.codec_options),
         )
 
-    def _neighbour(self, agent: int, other: int, arrives_by_surprise: bool) -> m.Neighbour:
+    def _neighbour(self, agent: int, other: int, arrives_by_surprise: bool) -> m.NeighbourSpec:
         plan, network, record = self._plan, self._plan.network, self._agents.all[other]
         inward, outward = (None if arc is None else self._arc(arc) for arc in network.neighbours[agent][other])
         heard = network.neighbours[agent][other][0]
         averages_stale_beliefs = plan.free and plan.rule.accumulates and plan.stakes is None
         is_late = record.state is State.ABSENT and not self._is_expected(record)
-        return m.Neighbour(
+        return m.NeighbourSpec(
             name=record.name,
             inward=inward,
             outward=outward,

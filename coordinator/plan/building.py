@@ -55,9 +55,8 @@ def make_plan(scenario: Scenario, replicate: int | None = None, earlier: Plan | 
         )
     plan = _make_plan(scenario, replicate, earlier, ENDLESS if scenario.rounds == "forever" else scenario.rounds)
     if scenario.rounds is None and plan.supplier.rounds and plan.rule.settles and not plan.free:
-        while (
-            rounds := rounds_until_settled(plan, plan.supplier.rounds)
-        ) > plan.rounds:  # A later outage may add more.
+        # The added rounds may reach a later outage, which then calls for more.
+        while (rounds := rounds_until_settled(plan, plan.supplier.rounds)) > plan.rounds:
             plan = _make_plan(scenario, replicate, plan, rounds)
     return plan
 

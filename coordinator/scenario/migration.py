@@ -20,17 +20,12 @@ def migrate(table: dict[str, Any]) -> dict[str, Any]:
     for name, variant_of in (("graph", graph.variant_of), ("observations", observations.variant_of)):
         with suppress(ValueError, AttributeError):  # Validation will say what is wrong with this section.
             fields = variant_of(table.get(name, {}))[0].model_fields
-            idle = (graph.GraphFile if name == "graph" else observations.Recorded).model_fields.keys() | {
-                "p",
-                "sizes",
-                "k",
-                "m",
-            }
+            from_file = graph.GraphFile if name == "graph" else observations.Recorded
+            idle = from_file.model_fields.keys() | {"p", "sizes", "k", "m"}
             table[name] = {key: value for key, value in table[name].items() if key in fields or key not in idle}
     if isinstance(section := table.get("observations"), dict):
         unused = [*observations.IDLE_KEYS.get(str(section.get("layout", "long")), ())]
-        unused += ["day_first"] * ("round" not in section) + ["value"] * (
-            not section.get("file", section.get("on_hosts"))
-        )
+        unused += ["day_first"] * ("round" not in section)
+        unused += ["value"] * (not section.get("file", section.get("on_hosts")))
         table["observations"] = {key: value for key, value in section.items() if key not in unused}
     return table

@@ -95,10 +95,9 @@ def _separator(lines: list[str]) -> str:
     sample = re.sub(r" *([,;\t|]) *", r"\1", "\n".join(lines))
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t| "))
     separator = (dialect and dialect.delimiter) or "\x1f"
-    if separator == " ":  # the spaces may be inside the cells
-        commas = all(
-            re.search(r"[^\d\s],|,[^\d\s]", re.sub(r'"[^"]*"', "_", line)) for line in lines
-        )  # not decimal ones
+    if separator == " ":  # The spaces may be inside the cells.
+        # A comma between two digits may be a decimal mark, so it does not count.
+        commas = all(re.search(r"[^\d\s],|,[^\d\s]", re.sub(r'"[^"]*"', "_", line)) for line in lines)
         return next((mark for mark in ";\t|" if all(mark in line for line in lines)), "," if commas else " ")
     if separator == "," and all(re.fullmatch(r"-?\d+(,\d+)?( +-?\d+(,\d+)?)+", line) for line in lines):
         return " "  # the commas are decimal marks

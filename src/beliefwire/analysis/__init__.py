@@ -1,1 +1,1 @@
-"""What is done with runs: theory, plots, reports, exports, sweeps and the reproductions."""
+"""What is done with runs: theory, plots, reports and exports."""

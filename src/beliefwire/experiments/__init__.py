@@ -1,1 +1,1 @@
-"""Many runs at once: sweeps, and the reproductions of published experiments."""
+"""Many runs at once: sweeps, hunts, and the reproductions of published experiments."""

@@ -46,9 +46,8 @@ class Watchdog:
         self.usual_s = 0.0  # what a whole run takes without faults
         self._on_tick, self._ticks = on_tick, 0
         self._call: FrameType | None = None
-        self._known: set[tuple[str, int]] = (
-            set()
-        )  # functions that have hung before, and so get less time while shrinking
+        # A function that has hung before gets less time, so that shrinking stays quick.
+        self._known: set[tuple[str, int]] = set()
 
     def forget(self) -> None:
         self._known.clear()
