@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from beliefwire.agent.core.pairs import split_into_sides
 from beliefwire.agent.options import encode_option
 from beliefwire.coordinator.control.agents import GONE, AgentRecord, AgentTable, State, Trigger
-from beliefwire.coordinator.plan.models import model_for_agents
+from beliefwire.coordinator.plan.model.resolving import model_for_agents
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.traces import process_limit_bytes
 from beliefwire.protocol import messages as m

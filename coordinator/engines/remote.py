@@ -22,7 +22,7 @@ from beliefwire.coordinator.engines.hosts import Hosts, Notify
 from beliefwire.coordinator.engines.journal import Journal
 from beliefwire.coordinator.engines.placement import place
 from beliefwire.coordinator.engines.watcher import Watcher
-from beliefwire.coordinator.plan.models import model_for_agents
+from beliefwire.coordinator.plan.model.resolving import model_for_agents
 from beliefwire.coordinator.plan.plan import LIVE_TICK, Plan
 from beliefwire.protocol import hosts as h
 from beliefwire.protocol import messages as m

@@ -20,14 +20,19 @@ from beliefwire.coordinator.plan.codecs import check_codec, resolve_codec
 from beliefwire.coordinator.plan.cuts import planned_cuts
 from beliefwire.coordinator.plan.exact import settle_exact
 from beliefwire.coordinator.plan.faults import FaultResolver, check_joins
-from beliefwire.coordinator.plan.hypotheses import hypothesis_names, read_parameter_table, symbols_of, with_columns_for
-from beliefwire.coordinator.plan.models import (
+from beliefwire.coordinator.plan.model.hypotheses import (
+    hypothesis_names,
+    read_parameter_table,
+    symbols_of,
+    with_columns_for,
+)
+from beliefwire.coordinator.plan.model.motion import path_of
+from beliefwire.coordinator.plan.model.resolving import (
     Points,
     family_name,
     resolve_model,
     resolve_prior,
 )
-from beliefwire.coordinator.plan.motion import path_of
 from beliefwire.coordinator.plan.plan import ENDLESS, LIVE_TICK, Plan
 from beliefwire.coordinator.plan.rules import check_pairing, resolve_rule, stakes_for
 from beliefwire.coordinator.plan.schedule import plan_open_recording, plan_recording

@@ -6,7 +6,7 @@ from beliefwire.agent import plugins
 from beliefwire.agent.beliefs import Finite
 from beliefwire.agent.codecs import CODECS, find_codec, make_codec
 from beliefwire.agent.weights import own_weights
-from beliefwire.coordinator.plan.models import Points
+from beliefwire.coordinator.plan.model.resolving import Points
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.scenario import schema
 from beliefwire.coordinator.scenario.fields import lower

@@ -11,7 +11,7 @@ from beliefwire.agent.arrays import Array, Indices, normalise
 from beliefwire.agent.beliefs import Belief, Finite, GaussianBelief
 from beliefwire.coordinator.inputs.network import ArcNames, Network
 from beliefwire.coordinator.inputs.values import chosen, single, spread
-from beliefwire.coordinator.plan.models import Points
+from beliefwire.coordinator.plan.model.resolving import Points
 from beliefwire.coordinator.scenario import faults as schema
 from beliefwire.coordinator.scenario import limits
 from beliefwire.coordinator.scenario.seed import Seed

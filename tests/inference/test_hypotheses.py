@@ -11,7 +11,7 @@ from scipy import stats
 
 import beliefwire
 from beliefwire.coordinator.plan.building import make_plan
-from beliefwire.coordinator.plan.models import model_for_agents
+from beliefwire.coordinator.plan.model.resolving import model_for_agents
 from beliefwire.dashboard.replay import Replay
 
 NAMES = ["sun", "cloud", "rain"]

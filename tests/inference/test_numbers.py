@@ -13,7 +13,7 @@ from scipy import stats
 
 import beliefwire
 from beliefwire.coordinator.plan.building import make_plan
-from beliefwire.coordinator.plan.models import model_for_agents
+from beliefwire.coordinator.plan.model.resolving import model_for_agents
 
 
 def ring(n, model, truth, rounds=100, **sections):

@@ -14,8 +14,8 @@ from beliefwire.agent.beliefs.vector import DESIGN
 from beliefwire.coordinator.inputs.names import fold
 from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.inputs.values import spread
-from beliefwire.coordinator.plan import coordinates
-from beliefwire.coordinator.plan.motion import is_covariance, square_matrix, state_parts
+from beliefwire.coordinator.plan.model import coordinates
+from beliefwire.coordinator.plan.model.motion import is_covariance, square_matrix, state_parts
 from beliefwire.coordinator.scenario import limits, schema
 from beliefwire.coordinator.scenario.fields import lower
 from beliefwire.coordinator.scenario.observations import Drawn, Observations

@@ -28,16 +28,16 @@ from beliefwire.agent.beliefs.quadratic import packed_size
 from beliefwire.coordinator.inputs.network import Network
 from beliefwire.coordinator.inputs.tables.parameters import ParameterTable
 from beliefwire.coordinator.inputs.values import as_rows, per_agent, single, spread
-from beliefwire.coordinator.plan.hypotheses import (
+from beliefwire.coordinator.plan.memory import check_beliefs_fit
+from beliefwire.coordinator.plan.model.hypotheses import (
     by_hypothesis,
     hypothesis_names,
     numbers_of_names,
     own_parameters,
     symbols_of,
 )
-from beliefwire.coordinator.plan.memory import check_beliefs_fit
-from beliefwire.coordinator.plan.motion import linear_motion, transitions
-from beliefwire.coordinator.plan.vectors import VectorResolver, gaussian_prior, is_vector
+from beliefwire.coordinator.plan.model.motion import linear_motion, transitions
+from beliefwire.coordinator.plan.model.vectors import VectorResolver, gaussian_prior, is_vector
 from beliefwire.coordinator.scenario import limits, schema
 from beliefwire.coordinator.scenario.fields import lower
 from beliefwire.coordinator.scenario.observations import Observations, TruthFile
