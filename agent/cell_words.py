@@ -2,3 +2,4 @@
 
 MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "<na>")
 OUTCOMES = {**dict.fromkeys(("true", "yes", "y", "t"), "1"), **dict.fromkeys(("false", "no", "n", "f"), "0")}
+YES_NO_FAMILIES = ("bernoulli", "binomial", "logistic")  # Only their readings may be written as those outcomes.

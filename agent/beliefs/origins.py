@@ -13,8 +13,8 @@ from beliefwire.agent.beliefs.family import LARGEST_VALUE
 
 REACH = 1e4  # in units of the spread: a sum of squares from this far away keeps half of its digits
 MOST_ORIGINS = 64
-_CELL = 100  # spreads: an origin tells an agent which cell of this width holds the data, and no more
-_PLACE_IN_CELL = 0.618  # A truth is often a round number, which an origin must not be.
+CELL = 100  # spreads: an origin tells an agent which cell of this width holds the data, and no more
+PLACE_IN_CELL = 0.618  # A truth is often a round number, which an origin must not be.
 
 
 class Origins:
@@ -69,8 +69,8 @@ def choose_origins(usual: float, levels: Array, spreads: Array | float) -> float
         if len(origins) == MOST_ORIGINS:
             return float(np.median(origins))
         first = spreads.argmin()
-        cell = 2.0 ** np.ceil(np.log2(_CELL * spreads[first]))
-        origins.append(float((np.floor(levels[first] / cell) + _PLACE_IN_CELL) * cell))
+        cell = 2.0 ** np.ceil(np.log2(CELL * spreads[first]))
+        origins.append(float((np.floor(levels[first] / cell) + PLACE_IN_CELL) * cell))
         beyond = np.abs(levels - origins[-1]) > REACH * spreads
         levels, spreads = levels[beyond], spreads[beyond]
     return origins[0] if len(origins) == 1 else sorted(origins)

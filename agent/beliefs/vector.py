@@ -99,6 +99,5 @@ class WithCoefficients(VectorLikelihood):
         return (y[..., 1:] - self._centre) @ self._whitening[self._intercept :] + self._intercept * self._whitening[0]
 
     def _predictor(self, theta: Array, covariates: Array) -> Array:
-        return (covariates * theta[..., self._intercept :]).sum(axis=-1, keepdims=True) + self._intercept * theta[
-            ..., :1
-        ]
+        slopes = theta[..., self._intercept :]
+        return (covariates * slopes).sum(axis=-1, keepdims=True) + self._intercept * theta[..., :1]

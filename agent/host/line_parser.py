@@ -7,7 +7,7 @@ from contextlib import suppress
 from math import inf, isnan, nan
 from typing import Any
 
-from beliefwire.agent.cell_words import MISSING, OUTCOMES
+from beliefwire.agent.cell_words import MISSING, OUTCOMES, YES_NO_FAMILIES
 from beliefwire.agent.host.lines import LONGEST_LINE
 from beliefwire.protocol.messages import Model
 
@@ -36,9 +36,7 @@ class LineParser:
         self._separator: str | None = options.get("separator")
         self.symbols: Sequence[str] = model.options.get("symbols") or ()
         words = {word: float(number) for word, number in OUTCOMES.items()}
-        self._words = dict.fromkeys(MISSING, nan) | (
-            words if model.family in ("bernoulli", "binomial", "logistic") else {}
-        )
+        self._words = dict.fromkeys(MISSING, nan) | (words if model.family in YES_NO_FAMILIES else {})
         self._words |= {_fold(word): float(number) for number, word in enumerate(self.symbols)}
         self._words |= {_fold(word): number for word, number in (options.get("map") or {}).items()}
         self._words |= {_fold(code): nan for code in options.get("missing") or ()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
+from beliefwire.agent.cell_words import YES_NO_FAMILIES
 from beliefwire.coordinator.inputs.names import Matcher
 from beliefwire.coordinator.inputs.tables import layouts
 from beliefwire.coordinator.inputs.tables.missing import suspected_codes
@@ -36,7 +37,7 @@ def read_readings(options: Recorded, known: Sequence[str], family: str, symbols:
     """`known` are the graph's names, if it has any yet."""
     if symbols and options.map:
         raise InputError("observations.map has no meaning beside model.symbols, which say what each word stands for.")
-    spelling = layouts.Spelling(family in ("bernoulli", "binomial", "logistic"), symbols)
+    spelling = layouts.Spelling(family in YES_NO_FAMILIES, symbols)
     layout = {"long": layouts.long, "columns": layouts.columns, "rows": layouts.rows}[options.layout]
     table, names, agents, values, rows, rounds, timeline, has_repeats = layout(options, Matcher(known), spelling)
     absent, count = np.isnan(values), values.shape[1] - len(options.covariates or ())

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from beliefwire.agent.arrays import Array
+from beliefwire.agent.beliefs.origins import CELL, PLACE_IN_CELL
 
 WELL_CONDITIONED = 30  # Covariates whose condition number is lower are only scaled, and not decorrelated.
-CELL = 100  # in standard deviations of one reading: an origin tells an agent which cell holds the answer, and no more
 
 
 def coarse(values: Array, spread: Array | float) -> Array:
     """A point near the values if they are far from zero, which is not a round number, as a truth often is."""
     cell = 2.0 ** np.ceil(np.log2(CELL * np.clip(spread, 1e-100, 1e100)))
-    return np.where(np.abs(values) > cell, (np.floor(values / cell) + 0.618) * cell, 0.0)
+    return np.where(np.abs(values) > cell, (np.floor(values / cell) + PLACE_IN_CELL) * cell, 0.0)
 
 
 def for_covariates(covariates: Array, intercept: bool) -> dict[str, Any]:
