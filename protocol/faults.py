@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from math import inf
-from typing import ClassVar, Final, Literal, NamedTuple
+from typing import ClassVar, Final, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -60,6 +60,17 @@ class Fault(Struct, tag=str.lower, kw_only=True):
         return type(self).__name__.lower()
 
 
+Kind = TypeVar("Kind", bound=Fault)
+
+
+def kinds_of(base: type[Kind]) -> dict[str, type[Kind]]:
+    """Every type below `base`, by its name in the event log."""
+    found: dict[str, type[Kind]] = {}
+    for kind in base.__subclasses__():
+        found |= {kind.__name__.lower(): kind} | kinds_of(kind)
+    return found
+
+
 @dataclass(slots=True)
 class LinkState:
     """What the faults on one outgoing link remember between messages."""
@@ -84,9 +95,8 @@ class LinkFault(Fault):
     """One agent's part in a fault on its outgoing links."""
 
     links: dict[str, list[float]]  # the kind's numbers, by neighbour
-    known_cuts: frozenset[str] = (
-        frozenset()
-    )  # The agent leaves these links out by itself, so no message meets the fault.
+    # The agent leaves these links out by itself, so no message meets the fault.
+    known_cuts: frozenset[str] = frozenset()
 
     def apply(self, transit: Transit, numbers: list[float], draws: tuple[float, float]) -> None:
         """Act on one message. `draws` are uniform, and depend only on the seed, the link and the message's number."""

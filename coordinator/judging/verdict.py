@@ -5,16 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from beliefwire.coordinator.judging.doubts import DOUBTS
-from beliefwire.coordinator.judging.phrases import (
-    LISTED_PARTS,
-    count,
-    duration,
-    finished_runs,
-    in_full,
-    number,
-    percent,
-)
-from beliefwire.coordinator.judging.verdict_faults import Summary, troubles
+from beliefwire.coordinator.judging.phrases import LISTED_PARTS, count, duration, in_full, number, percent
+from beliefwire.coordinator.judging.reading import COMPLETE, Summary, finished_runs
+from beliefwire.coordinator.judging.verdict_faults import troubles
 from beliefwire.coordinator.judging.verdict_model import on_the_model
 from beliefwire.protocol.errors import some
 
@@ -137,11 +130,12 @@ def _best_hypothesis(summary: Summary) -> Iterator[str]:
 
 
 def _mean_estimate(estimate: Any, metrics: Summary, parts: list[str]) -> str:
-    name = {"p": "probability"}.get(parts[0], parts[0]) if len(parts) == 1 else f"[{some(parts, LISTED_PARTS)}]"
+    only_part = "probability" if parts[0] == "p" else parts[0]
+    name = f"the {only_part}" if len(parts) == 1 else f"[{some(parts, LISTED_PARTS)}]"
     size, disagreement = max(map(abs, estimate if isinstance(estimate, list) else [estimate])), metrics["disagreement"]
     agreement = "agree exactly" if disagreement <= 1e-15 * size else f"differ from it by {disagreement:.2g} (RMS)"
     they = "those that have one" if metrics["without_estimate"] else "they"
-    return f"Their estimate of the {name} is {number(estimate, disagreement)} on average, and {they} {agreement}."
+    return f"Their estimate of {name} is {number(estimate, disagreement)} on average, and {they} {agreement}."
 
 
 def _error(summary: Summary) -> Iterator[str]:
@@ -181,7 +175,7 @@ def _robustness(summary: Summary) -> Iterator[str]:
 
 
 def on_expectations(summary: Summary) -> Iterator[str]:
-    expectations = summary.get("expectations", []) if summary["status"] in ("finished", "degraded") else []
+    expectations = summary.get("expectations", []) if summary["status"] in COMPLETE else []
     for expectation in expectations:
         found = f"{expectation['metric']} is {number(expectation['value'])}"
         if doubts := expectation.get("doubts"):
