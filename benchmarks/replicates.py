@@ -1,6 +1,6 @@
-"""Many replicates through the Python API, beside the numpy script that a user would write instead.
+"""Many replicates through the Python API, beside the numpy scripts that a user would write instead.
 
-replicates.py [--replicates N] [--turns N] [CASE...] runs each case and the script in turn, each in a new process, and
+replicates.py [--replicates N] [--turns N] [CASE...] runs each case and its script in turn, each in a new process, and
 prints medians. A time is that of the whole call, without `import beliefwire`. A ratio is our rate over the script's.
 """
 
@@ -16,8 +16,8 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from replicates_by_hand import AGENTS, MEANS, ROUNDS, TABLES, by_hand
 
-AGENTS, ROUNDS, MEANS = 10, 200, [0.0, 0.1, 0.2]
 RING = {
     "rounds": ROUNDS,
     "graph": {"kind": "cycle", "n": AGENTS},
@@ -25,7 +25,6 @@ RING = {
     "observations": {"truth": 0.0},
     "rule": {"name": "adaptive", "delta": 0.1},
 }
-TABLES = [[[0.5, 0.5], [0.5 + 0.01 * k, 0.5 - 0.01 * k], [0.4, 0.6]] for k in range(AGENTS)]
 NAMED = {"observations.truth": "a", "model.hypotheses": ["a", "b", "c"]}
 CASES = {
     "ring": {},
@@ -49,16 +48,6 @@ def draw(rng, theta):
     return rng.normal(theta)
 
 
-def by_hand(replicates):
-    ring = np.roll(np.eye(AGENTS), 1, axis=0)
-    weights, rng = 2 / 3 * np.eye(AGENTS) + (ring + ring.T) / 6, np.random.default_rng(0)
-    beliefs, errors = np.zeros((AGENTS, replicates, len(MEANS))), []
-    for _ in range(ROUNDS):
-        psi = 0.9 * beliefs - 0.05 * (rng.standard_normal((AGENTS, replicates, 1)) - MEANS) ** 2
-        beliefs = (weights @ psi.reshape(AGENTS, -1)).reshape(psi.shape)
-        errors.append((beliefs.argmax(axis=2) != 0).mean(axis=1))
-
-
 def processor_s():
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
@@ -69,8 +58,8 @@ def measure(case, replicates):
 
     with tempfile.TemporaryDirectory() as out:
         began = time.perf_counter(), processor_s()
-        if case == "script":
-            by_hand(replicates)
+        if case.startswith("script-"):
+            by_hand(case.removeprefix("script-"), replicates)
         elif case.startswith("simulated"):
             run(RING, "simulated", out, {"replicates": replicates // 100}, workers=1 if "serial" in case else None)
         else:
@@ -94,7 +83,7 @@ def main():
 
     print("| Case | Wall, s | Processor, s | Ratio by the wall | Ratio by the processor |\n|---|---|---|---|---|")
     for case in options.cases:
-        other = "simulated-serial" if case == "simulated" else "script"
+        other = "simulated-serial" if case == "simulated" else f"script-{case}"
         turns = np.array([[timed(case), timed(other)] for _ in range(options.turns)])
         figures = (*turns[:, 0].T, *(turns[:, 1] / turns[:, 0]).T)
         print(f"| {case} | {' | '.join(f'{median(values):.2f}' for values in figures)} |", flush=True)

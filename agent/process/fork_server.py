@@ -49,9 +49,8 @@ class ForkServer:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGCONT, note_resumption)  # for the agents to inherit
         requests = msgpack.Unpacker(read_size=1 << 14)
-        selector = (
-            selectors.PollSelector()
-        )  # select() cannot take the high descriptors of a caller with many open files.
+        # select() cannot take the high descriptors of a caller with many open files.
+        selector = selectors.PollSelector()
         for descriptor in (self._host.fileno(), self._wakeups[0]):
             selector.register(descriptor, selectors.EVENT_READ)
         while True:

@@ -9,9 +9,7 @@ import numpy as np
 from beliefwire.agent.arrays import Array, Indices, Mask
 from beliefwire.agent.weights import own_weights
 
-GATHERED_VALUES = (
-    1 << 22
-)  # of neighbours' messages at a time, so that a dense graph needs no more memory than a sparse one
+GATHERED_VALUES = 1 << 22  # of neighbours' messages at a time, so that a dense graph's memory stays small
 
 
 class Heard:
@@ -23,9 +21,7 @@ class Heard:
 
     messages: Array
     silent: Mask  # for a per-neighbour rule: the neighbours that the agent has given up on
-    untold: Array | None = (
-        None  # Under a codec, this is what each agent's own message has beyond its row of `messages`.
-    )
+    untold: Array | None = None  # under a codec: what each agent's own message has beyond its row of `messages`
 
     def __init__(self, matrix: Any, listeners: Indices, speakers: Indices, weights: Array) -> None:
         self._matrix, self._listeners, self.weights = matrix, listeners, weights

@@ -38,9 +38,8 @@ class Simulated(Engine):
     def needs(plan: Plan) -> Needs:
         agents, arcs = plan.network.size, len(plan.network.speakers)
         memory_bytes = 60_000 * agents + 1000 * arcs + plan.message_bytes * (20 * agents + 3 * arcs)
-        return Needs(
-            memory_bytes, (2 * agents + 64) * bool(plan.trace_limit_bytes)
-        )  # A mapped trace holds a descriptor.
+        descriptors = (2 * agents + 64) * bool(plan.trace_limit_bytes)  # A mapped trace holds one.
+        return Needs(memory_bytes, descriptors)
 
     def run(self) -> None:
         self.recorder.prepare()

@@ -17,6 +17,7 @@ from beliefwire.coordinator.plan.fit import is_own_fit
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.scenario.seed import Seed
 from beliefwire.coordinator.sources.source import Source
+from beliefwire.protocol.faults import Misconduct, kinds_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,7 @@ def _ignores_links(plan: Plan) -> bool:
     network, belief = plan.network, plan.belief
     if plan.chances != {"graph"} or network.components.any() or plan.supplier.rounds or "window" in plan.rule_options:
         return False
-    if any(fault.kind not in ("lying", "stubborn", "biased") for fault in plan.faults):
+    if any(fault.kind not in ("biased", *kinds_of(Misconduct)) for fault in plan.faults):
         return False
     if plan.rule.weighs_equally or "metropolis" in network.scheme or not plan.truth:
         return True

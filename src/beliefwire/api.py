@@ -13,6 +13,7 @@ from beliefwire.coordinator.engines.engine import Engine, check_engine, find_eng
 from beliefwire.coordinator.engines.pools import Pool
 from beliefwire.coordinator.engines.runner import execute
 from beliefwire.coordinator.engines.watcher import Watcher
+from beliefwire.coordinator.judging.reading import COMPLETE
 from beliefwire.coordinator.plan.building import make_plan
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.recording.directory import Directory, refuse_if_used, to_json
@@ -209,7 +210,7 @@ def carry_out(
         return to_json(predict(plan))
 
     summary, cause = execute(plan, engine_name, directory, watcher, began_s, engine, workers, predictions)
-    if summary["status"] in ("finished", "degraded"):
+    if summary["status"] in COMPLETE:
         directory.write_text("predictions.json", predictions())
     return Result(directory.path, summary), cause
 
