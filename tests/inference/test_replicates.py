@@ -1,5 +1,6 @@
 """Replicates that run at once, and the error probabilities that they add up to."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from scipy import stats
 
 import beliefwire
 from beliefwire import api
-from beliefwire.coordinator.engines.batches import Batches
+from beliefwire.coordinator.engines.batches import Batches, run_batch
 from beliefwire.coordinator.engines.watcher import Watcher
+from beliefwire.coordinator.plan.cohorts import Cohort
 from beliefwire.coordinator.recording.directory import Directory
 from beliefwire.coordinator.recording.errors import interval
 
@@ -212,6 +214,20 @@ def test_a_failure_keeps_exactly_the_replicates_before_it(run, tmp_path, workers
     result = beliefwire.load(tmp_path / "out")
     assert failing > 3
     assert result.replicates["status"].tolist() == ["finished"] * failing + ["failed"]
+
+
+@pytest.mark.parametrize("case", ["plain", "misconduct", "outages", "random-liar"])
+def test_a_batch_frees_its_observations_without_the_garbage_collector(case):
+    plan = api.prepare(beliefwire.scenario(RING | CASES[case], replicates=20), "array", None)
+    gc.collect()
+    before = {id(each) for each in gc.get_objects() if type(each) is Cohort}
+    gc.disable()
+    try:
+        harvest = run_batch(plan, "array", False, range(1, 20))
+        kept = [each for each in gc.get_objects() if type(each) is Cohort and id(each) not in before]
+    finally:
+        gc.enable()
+    assert (harvest.totals.finished, kept) == (19, [])
 
 
 class Witness(beliefwire.Rule):
