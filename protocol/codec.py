@@ -1,6 +1,6 @@
 """Messages to msgpack and back. Whatever does not fit the declared types raises `Malformed`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,18 @@ def decode(data: bytes, decoder: Decoder[Any] = _MESSAGE) -> Any:
         raise Malformed(str(error)) from error
 
 
-def bundle(sends: Iterable[tuple[Sequence[str], Frame | Status]]) -> list[tuple[str, bytes]]:
+def bundle(sends: Sequence[tuple[Sequence[str], Frame | Status]]) -> Sequence[tuple[Sequence[str], bytes]]:
     """What to send to whom. Small messages for one neighbour go as one array, since ZeroMQ's cost is per message."""
+    names, first = sends[0]
+    is_pair = len(sends) > 1 and sends[1][0] is names
+    if len(sends) <= 1 + 2 * is_pair:  # Most steps send one round's frame, or a pair of them to some neighbours.
+        data = encode([first, sends[1][1]] if is_pair else first)
+        if not is_pair or len(data) < BUNDLE_BYTES:
+            return ((names, data),) if len(sends) < 3 else ((names, data), (sends[2][0], encode(sends[2][1])))
+    return _bundle_by_neighbour(sends)
+
+
+def _bundle_by_neighbour(sends: Sequence[tuple[Sequence[str], Frame | Status]]) -> list[tuple[Sequence[str], bytes]]:
     mail: dict[str, list[bytes]] = {}
     for names, message in sends:
         data = encode(message)
@@ -49,12 +59,12 @@ def bundle(sends: Iterable[tuple[Sequence[str], Frame | Status]]) -> list[tuple[
                 mail[name].append(data)
             else:
                 mail[name] = [data]
-    parcels = []
+    parcels: list[tuple[Sequence[str], bytes]] = []
     for name, parts in mail.items():
         if 1 < len(parts) < 16 and sum(map(len, parts)) < BUNDLE_BYTES:
             parts = [_SHORT_ARRAYS[len(parts)] + b"".join(parts)]
         for data in parts:
-            parcels.append((name, data))
+            parcels.append(((name,), data))
     return parcels
 
 

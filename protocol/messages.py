@@ -147,8 +147,8 @@ class Spawn(Struct, array_like=True, kw_only=True):
     own_weight: float
     link_uptime: float
     neighbours: list[NeighbourSpec]
-    side: int
-    partners: list[str]  # With `side`, these say how rounds are paired: see agent/core/pairs.py.
+    lower_partners: int  # So many of the first `partners` rank below the agent.
+    partners: list[str]  # These are sent two rounds' frames at a time: see agent/core/pairs.py.
     timing: Timing
     schedule: Schedule
     faults: list[AgentFault]

@@ -20,10 +20,10 @@ from beliefwire.agent.core.free import FreeRunning
 from beliefwire.agent.core.injector import FaultInjector, Send
 from beliefwire.agent.core.lockstep import Lockstep
 from beliefwire.agent.core.neighbours import HEARD, SUSPECTED, UP, Neighbours
-from beliefwire.agent.core.pairs import PairedLockstep
 from beliefwire.agent.core.reports import Reports
-from beliefwire.agent.core.rounds import Rounds
+from beliefwire.agent.core.rounds import Stretch
 from beliefwire.agent.core.sender import Sender
+from beliefwire.agent.core.steady import SteadyRounds
 from beliefwire.agent.filtering import make_learner
 from beliefwire.agent.learner import tally_for
 from beliefwire.agent.rules import Rule, find_rule, make_rule
@@ -87,9 +87,8 @@ class Agent:
         self._neighbours = Neighbours(spec, model.may_rule_out, self._counts, self._log)
         self._injector = FaultInjector(spec, self._counts)
         self._sender = Sender(spec, self._injector, self._counts)
-        lockstep = PairedLockstep if spec.partners else Lockstep
-        self._policy = FreeRunning(spec) if spec.timing.free else lockstep(spec, self._neighbours, self._sender)
-        rounds = CodedRounds if spec.codec else Rounds
+        self._policy = FreeRunning(spec) if spec.timing.free else Lockstep(spec, self._neighbours, self._sender)
+        rounds = CodedRounds if spec.codec else SteadyRounds
         self._rounds = rounds(spec, self._learner, self._neighbours, self._policy, self._sender, self._reports)
 
         self.phase, self._is_working = Phase.STARTING, False
@@ -100,12 +99,19 @@ class Agent:
         self._chores_slack_s = min(spec.timing.heartbeat_s, spec.timing.report_s) / 3
         self._settling_until_s = inf
         self._always_saves = spec.checkpoints == "always"
+        self._steady: Stretch | None = None
         self.deadline_s = inf  # The driver sends a `Timeout` at this time,
         self.slack_s = 0.0  # or at most this much later.
         self._restore(checkpoint)
 
     def step(self, message: Input, now_s: float) -> Effects | None:
         """Take one input. Returns what is to be done about it, if anything."""
+        if self._steady:
+            try:
+                sends = self._steady.send((message, now_s))
+                return Effects(None, sends) if sends else None
+            except StopIteration:
+                self._steady = None
         if type(message) is m.Frame:
             neighbour = self._neighbours.admit(message, now_s)
             may_go_on = neighbour and self._policy.keep(neighbour, message, self._rounds.round, now_s)
@@ -128,7 +134,18 @@ class Agent:
                 now_s, self._rounds.round, self.phase, self._rounds.describe(self.phase is Phase.CLOSED)
             )
             return Effects(None if self.spec.checkpoints == "never" else self._checkpoint(), sends, notices)
-        return Effects(self._checkpoint() if self._always_saves else None, sends) if sends else None
+        if not sends:
+            return None
+        if self._always_saves:
+            return Effects(self._checkpoint(), sends)
+        if (
+            not self._policy.must_ask_to_begin
+            and self._is_working
+            and self._injector.is_idle
+            and not self.spec.publishes
+        ):
+            self._steady = self._rounds.steady(self._milestone)
+        return Effects(None, sends)
 
     def blame(self, error: Exception) -> m.Failed:
         reason = f"in round {self._rounds.round}: {plugins.explain(error)}"

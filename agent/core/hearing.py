@@ -1,5 +1,7 @@
 """From the frames of one round to what the rule has heard."""
 
+from typing import Any
+
 import numpy as np
 
 from beliefwire.agent.core.neighbours import RoundLinks
@@ -15,13 +17,13 @@ class Hearing:
         self._spec, self._speakers = spec, [neighbour for neighbour in spec.neighbours if neighbour.inward]
         self._rows = {neighbour.name: row for row, neighbour in enumerate(self._speakers, 1)}
         self._links: RoundLinks | None = None
-        self._heard_from: list[object] = []
-        self._heard, self._bytes = Heard.nothing(), memoryview(b"")
+        self._heard_from: list[Any] = []
+        self.heard, self.heard_bytes = Heard.nothing(), memoryview(b"")
 
     def hear(self, own: bytes, frames: list[m.Frame], links: RoundLinks) -> Heard:
         """The weights are worked out again only when the speakers or their degrees have changed."""
         rows = [own]
-        heard_from: list[object] = []
+        heard_from: list[Any] = []
         for frame in frames:
             rows.append(frame.payload)
             heard_from.append(frame.degree)
@@ -31,10 +33,14 @@ class Hearing:
                 rows[self._rows[frame.sender]] = frame.payload
                 heard_from.append(frame.sender)
         if links is not self._links or heard_from != self._heard_from:
-            self._links, self._heard_from, self._heard = links, heard_from, self._weigh(len(own) // 8, frames, links)
-            self._bytes = self._heard.messages.data.cast("B")
-        self._bytes[:] = b"".join(rows)
-        return self._heard
+            self._links, self._heard_from, self.heard = links, heard_from, self._weigh(len(own) // 8, frames, links)
+            self.heard_bytes = self.heard.messages.data.cast("B")
+        self.heard_bytes[:] = b"".join(rows)
+        return self.heard
+
+    def degrees_on(self, links: RoundLinks) -> list[int]:
+        """The degrees for which `heard` has its weights, if it is for these links and for all speakers."""
+        return self._heard_from if links is self._links and len(links.speakers) == len(self._speakers) else []
 
     def _weigh(self, width: int, frames: list[m.Frame], links: RoundLinks) -> Heard:
         size = 1 + len(self._speakers)

@@ -93,6 +93,10 @@ class FaultInjector:
         self.link_faults, self.delayed, self._queued_until_s, self.next_change = [], [], {}, Moment(inf, FOREVER)
 
     @property
+    def is_idle(self) -> bool:
+        return not (self._open or self.delayed)
+
+    @property
     def deadline_s(self) -> float:
         return min(self.next_change.time_s, self.delayed[0][0] if self.delayed else inf)
 

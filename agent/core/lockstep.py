@@ -34,7 +34,7 @@ class Lockstep(Policy):
         self._all_links_up = all(neighbour.link is UP for neighbour in self._neighbours.all)
         # In a plain round, the agent waits for nothing but its speakers' frames.
         is_held = self._timing.tick_s or self._sender.may_outrun or not links.speakers
-        self._is_plain = self._all_links_up and not is_held
+        self._is_plain = self._sender.takes_pairs = self._all_links_up and not is_held
 
     def keep(self, neighbour: Neighbour, frame: m.Frame, round_: int, now_s: float) -> bool:
         frames, its_round = neighbour.frames, frame.round

@@ -80,7 +80,7 @@ class Neighbours:
         self, spec: m.Spawn, may_rule_out: bool, counts: m.Counts, log: Callable[[AgentEvent, float], None]
     ) -> None:
         self._spec, self._may_rule_out, self.counts, self._log_event = spec, may_rule_out, counts, log
-        self._run = spec.run
+        self.run = spec.run
         self.by_name = {
             n.name: Neighbour(n.name, n.inward, n.outward, SUSPECTED if n.is_absent else UP) for n in spec.neighbours
         }
@@ -95,7 +95,7 @@ class Neighbours:
     def admit(self, message: m.Frame | m.Status, now_s: float) -> Neighbour | None:
         """The sender, if the message is valid. Any other is counted and dropped."""
         neighbour, counts = self.by_name.get(message.sender), self.counts
-        if neighbour is None or message.run != self._run or message.incarnation < neighbour.incarnation:
+        if neighbour is None or message.run != self.run or message.incarnation < neighbour.incarnation:
             counts.rejected += 1
             return None
         if type(message) is m.Frame:
@@ -112,6 +112,22 @@ class Neighbours:
         if message.round > neighbour.round:
             neighbour.round = message.round
         return neighbour
+
+    def lend(self, round_: int) -> list[bytes]:
+        """Each speaker's payload for this round, or no bytes. The caller then admits frames, until `take_back`."""
+        return [frame.payload if (frame := n.frames.pop(round_, None)) else b"" for n in self.in_use.speakers]
+
+    def take_back(
+        self, round_: int, degrees: list[int], payloads: list[bytes], early: list[bytes], delivered: int, delay_s: float
+    ) -> None:
+        """Each speaker's frames of all earlier rounds were used, and these are left of this round and the next."""
+        self.counts.delivered += delivered
+        self.counts.delay_s += delay_s
+        for n, degree, *left in zip(self.in_use.speakers, degrees, payloads, early, strict=True):
+            for due, payload in enumerate(filter(None, left), round_):
+                n.frames[due] = m.Frame(self.run, n.name, n.incarnation, due, degree, 0.0, payload)
+            if (latest := round_ - 1 + len(n.frames)) > n.round:
+                n.round, n.quiet_s = latest, 0.0
 
     def expect_payload(self, size: int) -> None:
         """Frames that came before the size was known are checked now. A coded one is checked when it is decoded."""

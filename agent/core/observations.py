@@ -49,6 +49,10 @@ class ObservationBuffer:
                 self._ask()
         return self._evidence[round_ - self._first]
 
+    def after(self, round_: int) -> Array:
+        """The evidence of those later rounds for which it is at hand."""
+        return self._evidence[round_ + 1 - self._first :]
+
     def count_before(self, round_: int) -> int:
         return self._counts[min(round_, self._end) - self._first]
 

@@ -1,11 +1,13 @@
 """One agent's rounds: send, wait for the neighbours' frames, and update."""
 
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
 
 from beliefwire.agent.arrays import Array, columns
 from beliefwire.agent.core.hearing import Hearing
+from beliefwire.agent.core.injector import Send
 from beliefwire.agent.core.ledgers import open_ledger
 from beliefwire.agent.core.neighbours import Neighbour, Neighbours, RoundLinks
 from beliefwire.agent.core.observations import ObservationBuffer
@@ -16,6 +18,9 @@ from beliefwire.agent.learner import Learner
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.codec import MAX_PAYLOAD_BYTES, holds_numbers
 from beliefwire.protocol.faults import FOREVER
+
+# It is sent each input with its time, and yields what is to be sent. It ends on the first input that it does not take.
+Stretch = Generator[list[Send] | None, tuple[Any, float], None]
 
 
 class Rounds:
@@ -67,9 +72,17 @@ class Rounds:
             if ledger and ledger.owed is not None:
                 ledger.pay(round_)
             if round_ == self._reports.next_round:
-                self._reports.record(now_s, learner.snapshot(before, evidence, self._records_psi).tobytes())
+                self._record(before, evidence, now_s)
             self.round, self._own, self._evidence = round_ + 1, b"", None
         return True
+
+    def steady(self, end: int) -> Stretch | None:
+        """A quicker way through the next rounds before `end`, if there is one. It is for rounds that need no leave to
+        begin, of an agent that has no fault open and waits only for frames."""
+        return None
+
+    def _record(self, before: Array, evidence: Array, now_s: float) -> None:
+        self._reports.record(now_s, self._learner.snapshot(before, evidence, self._records_psi).tobytes())
 
     def _follow_links(self) -> RoundLinks:
         links = self._neighbours.links_for(self.round)
@@ -115,10 +128,7 @@ class Rounds:
 
     def start(self, now_s: float) -> None:
         if self.first_unsent == 1:  # The prior is recorded as round 0.
-            prior = self._learner.belief
-            self._reports.record(
-                now_s, self._learner.snapshot(prior, np.zeros_like(prior), self._records_psi).tobytes()
-            )
+            self._record(self._learner.belief, np.zeros_like(self._learner.belief), now_s)
         self._reports.skip_to(self.round)
 
     def check_range(self) -> None:

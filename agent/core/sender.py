@@ -27,15 +27,20 @@ class Sender:
         self.spares: dict[str, int] = {}  # how many copies follow each frame, on the links that lose many
         self._kept = {n.name: deque[m.Frame](maxlen=self.window) for n in spec.neighbours if n.outward}
         self.outbox: list[Send] = []
-        self.held_round = 0  # Partners have no use for this round's frame until the next one's is there too.
-        self._partners = set(spec.partners)
+        self.takes_pairs = False  # whether frames may wait for the next round's, as pairs.py explains
+        # Each partner has the parity of the rounds whose frames are held back from it.
+        self._parities = {name: int(place < spec.lower_partners) for place, name in enumerate(spec.partners)}
+        self._held_round = 0
         self._held: list[Send] = []
-        self._split: tuple[Sequence[str], list[str], list[str]] = (), [], []  # listeners: all, partners and others
+        self._listeners: Sequence[str] = ()
+        self._split: list[
+            list[str]
+        ] = []  # those listeners: whom even rounds are held from, whom odd ones, and the rest
 
     def send_frame(self, names: Sequence[str], round_: int, degree: int, payload: bytes, now_s: float) -> None:
         if not names:  # An agent that catches up alone does hundreds of rounds in one step.
             return
-        if self._held and round_ != self.held_round:
+        if self._held and round_ != self._held_round:
             self.release()
         frame = m.Frame(self._run, self._name, self._incarnation, round_, degree, now_s, payload)
         for name in names:
@@ -46,24 +51,24 @@ class Sender:
         traffic.repeats += 1
         if self._injector.link_faults:
             self.outbox.append((self._through_faults(names, frame, now_s), frame))
-        elif round_ == self.held_round:
-            self._hold(names, frame)
+        elif self.takes_pairs and self._parities:
+            if names is not self._listeners:
+                self._listeners, self._split = names, self._split_up(names)
+            later, at_once, others = self._split[round_ & 1], self._split[~round_ & 1], self._split[2]
+            if later:
+                self._held_round = round_
+                self._held.append((later, frame))
+            if at_once:
+                self.outbox.append((at_once, frame))
+            if others:
+                self.outbox.append((others, frame))
         else:
             self.outbox.append((names, frame))
         if self.spares and len(payload) <= SPARE_BYTES:
             self._send_spares(names, frame, now_s)
 
-    def _hold(self, names: Sequence[str], frame: m.Frame) -> None:
-        if names is not self._split[0]:
-            self._split = (
-                names,
-                [n for n in names if n in self._partners],
-                [n for n in names if n not in self._partners],
-            )
-        _, partners, others = self._split
-        self._held.append((partners, frame))
-        if others:
-            self.outbox.append((others, frame))
+    def _split_up(self, names: Sequence[str]) -> list[list[str]]:
+        return [[name for name in names if self._parities.get(name, 2) == group] for group in range(3)]
 
     def release(self) -> None:
         """Send what is held for partners."""

@@ -108,11 +108,12 @@ class _Driver:
             return
         if effects.checkpoint:
             self._checkpoints.save(effects.checkpoint)
-        for name, data in bundle(effects.sends):
-            try:  # noqa: SIM105 (a context manager would slow every send)
-                self._sockets.senders[name](data, _DONTWAIT)
-            except (zmq.Again, KeyError):
-                pass  # The link is down or full, which the protocol treats as loss.
+        for names, data in bundle(effects.sends) if effects.sends else ():
+            for name in names:
+                try:  # noqa: SIM105 (a context manager would slow every send)
+                    self._sockets.senders[name](data, _DONTWAIT)
+                except (zmq.Again, KeyError):
+                    pass  # The link is down or full, which the protocol treats as loss.
         for notice in effects.notices:
             self._sockets.tell_host(notice)
 

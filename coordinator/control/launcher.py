@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from beliefwire.agent.core.pairs import split_into_sides
+from beliefwire.agent.core.pairs import rank_agents
 from beliefwire.agent.options import encode_option
 from beliefwire.coordinator.control.agents import GONE, AgentRecord, AgentTable, State, Trigger
 from beliefwire.coordinator.plan.model.resolving import model_for_agents
@@ -67,8 +67,8 @@ class Launcher:
             self._contacts[arc].append(round_)
         may_pair = setup.shared_cores and not (plan.ticks_s.any() or plan.network.directed or plan.has_changing_links)
         has_faults = bool(plan.faults) or setup.is_steered
-        sides = split_into_sides(plan.network.adjacency, setup.shared_cores, has_faults) if may_pair else None
-        self._sides = sides or [0] * plan.network.size
+        ranks = rank_agents(plan.network.adjacency, setup.shared_cores, has_faults) if may_pair else None
+        self._ranks = ranks or [0] * plan.network.size
         work = ROUND_MESSAGES + np.bincount(plan.network.listeners, minlength=plan.network.size)
         self._seats = (work.cumsum() - work / 2) / work.sum()
         self.follow(plan)
@@ -107,6 +107,8 @@ class Launcher:
         will_restart = any(o.window.ends and not o.keeps_process for o in (*agent.due_by_time, *agent.due_by_round))
         may_restart = setup.is_steered or setup.may_lose_hosts
         checkpoints: Any = "with reports" if may_restart else "never"
+        lower = [other for other in network.neighbours[index] if self._ranks[other] < self._ranks[index]]
+        higher = [other for other in network.neighbours[index] if self._ranks[other] > self._ranks[index]]
         return m.Spawn(
             agent=agent.name,
             incarnation=agent.incarnation,
@@ -129,8 +131,8 @@ class Launcher:
             own_weight=float(network.own_given[index]),
             link_uptime=plan.uptime,
             neighbours=[self._neighbour(index, other, arrives_by_surprise) for other in network.neighbours[index]],
-            side=self._sides[index],
-            partners=[network.names[n] for n in network.neighbours[index] if self._sides[n] != self._sides[index]],
+            lower_partners=len(lower),
+            partners=[network.names[other] for other in lower + higher],
             timing=self.timing._replace(tick_s=tick_s / (CATCH_UP if setup.is_live else 1)),
             schedule=plan.recording.schedule,
             faults=[

@@ -13,7 +13,7 @@ from beliefwire.agent.rules import find_rule
 from beliefwire.coordinator.inputs.graphs import generators
 from beliefwire.coordinator.inputs.graphs.building import build_network
 from beliefwire.coordinator.inputs.network import Network
-from beliefwire.coordinator.inputs.tables.parameters import ParameterTable
+from beliefwire.coordinator.inputs.parameter_table import ParameterTable
 from beliefwire.coordinator.inputs.timeline import Timeline
 from beliefwire.coordinator.inputs.values import as_text, chosen, per_agent
 from beliefwire.coordinator.plan.codecs import check_codec, resolve_codec

@@ -16,7 +16,7 @@ from beliefwire.agent.rules import RULES, Rule, find_rule
 from beliefwire.agent.user_code import Code
 from beliefwire.agent.weights import links_on
 from beliefwire.coordinator.inputs.network import Network
-from beliefwire.coordinator.inputs.tables.parameters import ParameterTable
+from beliefwire.coordinator.inputs.parameter_table import ParameterTable
 from beliefwire.coordinator.plan.faults import PlannedFault
 from beliefwire.coordinator.plan.schedule import Recording
 from beliefwire.coordinator.scenario import Scenario

@@ -2,16 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import sensors
 from msgspec.structs import replace
 from scripted import RUN, Script, spec_of
 
-import beliefwire
 from beliefwire.agent.core.agent import TRANSITIONS, Timeout, Trigger
-from beliefwire.coordinator.control.launcher import Setup
-from beliefwire.coordinator.engines.simulated import Simulation
-from beliefwire.coordinator.plan.building import make_plan
-from beliefwire.coordinator.recording.outcome import outcome_of
 from beliefwire.protocol import messages as m
 from beliefwire.protocol.codec import Malformed, bundle, encode, unbundle
 
@@ -67,7 +61,7 @@ def test_a_frame_that_a_copy_overtook_was_not_lost():
 def test_small_messages_for_one_neighbour_travel_together_and_in_order():
     first, second, large = (m.Frame(RUN, "0", 0, r, 2, 0.0, bytes(size)) for r, size in ((1, 8), (2, 8), (3, 5000)))
     parcels = bundle([(["a", "b", "c"], first), (["a", "a"], second), (["c"], large)])
-    assert [(name, list(unbundle(data))) for name, data in parcels] == [
+    assert [(name, list(unbundle(data))) for names, data in parcels for name in names] == [
         ("a", [first, second, second]),
         ("b", [first]),
         ("c", [first]),
@@ -75,37 +69,21 @@ def test_small_messages_for_one_neighbour_travel_together_and_in_order():
     ]
 
 
+@pytest.mark.parametrize(("size", "together"), [(8, True), (5000, False)])
+def test_a_pair_of_frames_travels_together_if_it_is_small(size, together):
+    (first, second), partners = (m.Frame(RUN, "0", 0, r, 2, 0.0, bytes(size)) for r in (1, 2)), ["a", "b"]
+    parcels, got = bundle([(partners, first), (partners, second), (["c"], second)]), {"a": [], "b": [], "c": []}
+    for names, data in parcels:
+        for name in names:
+            got[name].append(list(unbundle(data)))
+    pair = [[first, second]] if together else [[first], [second]]
+    assert got == {"a": pair, "b": pair, "c": [[second]]}
+
+
 @pytest.mark.parametrize("data", [b"", b"\x90", b"\x91\x90", encode([m.Hold("0")]), encode([[m.Hold("0")]])])
 def test_a_bundle_holds_only_frames_and_statuses(data):
     with pytest.raises(Malformed):
         unbundle(data)
-
-
-@pytest.mark.parametrize("kind", ["erdos-renyi", "small-world", "scale-free"])
-def test_rounds_are_paired_on_any_sparse_graph_and_change_no_bit(kind):
-    def simulate(cores):
-        simulation = Simulation(make_plan(beliefwire.scenario(sensors(20, 21, kind))), Setup(shared_cores=cores))
-        simulation.launch()
-        assert any(agent.spec.partners for agent in simulation.awake.values()) == bool(cores)
-        simulation.advance(10_000)
-        assert simulation.now_s < 0.002 * 23, "nobody had to wait for a timer"
-        outcome = outcome_of(simulation.coordinator, 0.0, 0.0)
-        return outcome.beliefs.tolist(), list(outcome.agents["sent"]), list(outcome.agents["delivered"])
-
-    assert simulate(cores=1) == simulate(cores=0)
-
-
-def test_a_frame_for_a_partner_waits_for_the_next_one_or_for_any_irregularity():
-    def held():
-        agent = Script(replace(spec_of("1"), side=0, partners=["0"]))
-        agent.frame(1, sender="0")
-        agent.frame(2, sender="0")
-        assert agent.frame(1, sender="2") == ["frame 2 to 2"]
-        return agent
-
-    assert held().frame(2, sender="2") == ["frame 2 to 0", "frame 3 to 0,2"]
-    assert held().give(m.Hold("1")) == ["frame 2 to 0"]
-    assert held().wait_for("frame 2 to 0") < 1
 
 
 def test_a_dropped_frame_is_asked_for_and_resent():

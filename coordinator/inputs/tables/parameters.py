@@ -6,29 +6,19 @@ has only one part, there may be one for each agent.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices
 from beliefwire.coordinator.inputs.names import NAME_TITLES, Matcher, fold
+from beliefwire.coordinator.inputs.parameter_table import KEY, ParameterTable
 from beliefwire.coordinator.inputs.tables.files import read_table
 from beliefwire.coordinator.inputs.tables.headers import take_commented_header, take_header
 from beliefwire.coordinator.inputs.tables.table import Table
 from beliefwire.coordinator.scenario.parameters import ParameterFile
 from beliefwire.protocol.errors import InputError, some, suggest
 
-KEY = "model.parameters"
 _INDEX_TITLES = ("", "index", "unnamed: 0")  # as pandas and R save the names of rows
-
-
-class ParameterTable(NamedTuple):
-    origin: str
-    agents: list[str] | None  # None if the rows are known only by their order, or hold for all
-    hypotheses: list[str]
-    symbols: list[str] | None
-    values: Array  # by agent, hypothesis and part
-    notes: list[str]
 
 
 def read_parameters(

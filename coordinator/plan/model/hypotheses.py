@@ -14,7 +14,7 @@ from beliefwire.agent.beliefs.family import LARGEST_VALUE
 from beliefwire.agent.beliefs.from_scipy import SCIPY_PREFIX
 from beliefwire.coordinator.inputs.names import Matcher, fold, look_up
 from beliefwire.coordinator.inputs.network import Network
-from beliefwire.coordinator.inputs.tables.parameters import KEY, ParameterTable, read_parameters
+from beliefwire.coordinator.inputs.parameter_table import KEY, ParameterTable
 from beliefwire.coordinator.inputs.values import as_text, is_by_owner, spread
 from beliefwire.coordinator.scenario import schema
 from beliefwire.coordinator.scenario.fields import lower
@@ -67,6 +67,8 @@ def _is_number(text: str) -> bool:
 def read_parameter_table(options: schema.Model, family: str) -> ParameterTable | None:
     if not isinstance(options.parameters, ParameterFile):
         return None
+    from beliefwire.coordinator.inputs.tables.parameters import read_parameters  # It brings in pandas.
+
     names = options.hypotheses and hypothesis_names(options, family, None)
     usual = ["loc"] if family.startswith(SCIPY_PREFIX) else getattr(FAMILIES.get(family), "parts", None)
     parts = symbols_of(options, family, None) or options.unknown or usual

@@ -26,7 +26,7 @@ from beliefwire.agent.beliefs.linear import padded
 from beliefwire.agent.beliefs.named import centres
 from beliefwire.agent.beliefs.quadratic import packed_size
 from beliefwire.coordinator.inputs.network import Network
-from beliefwire.coordinator.inputs.tables.parameters import ParameterTable
+from beliefwire.coordinator.inputs.parameter_table import ParameterTable
 from beliefwire.coordinator.inputs.values import as_rows, per_agent, single, spread
 from beliefwire.coordinator.plan.memory import check_beliefs_fit
 from beliefwire.coordinator.plan.model.hypotheses import (
