@@ -28,7 +28,7 @@ class Learner:
     def __init__(self, model: Belief, prior: Array, make_rule: Callable[[], Rule], tally: Array | None = None) -> None:
         """Beliefs and evidence get more columns, to which each observation adds its agent's row of `tally`."""
         self.model, self._make_rule, self._tally, self.tallies = model, make_rule, tally, tally is not None
-        self._prior = prior.copy("K") if tally is None else np.pad(prior, ((0, 0), (0, tally.shape[1])))
+        self._prior = prior.copy("K") if tally is None else _widened(prior, tally.shape[1])
         self._misconduct: dict[int, Misconduct] = {}  # by row
         self._stubborn: dict[int, tuple[Array, Array | None]] = {}  # what each holds, and what it keeps saying
         self._claims: list[tuple[Misconduct, Indices]] = []  # each with the rows that tell the same lie
@@ -164,6 +164,12 @@ class Learner:
         self.belief, self.message, self.rule.round = state["belief"], state["message"], state["round"]
         vars(self.rule).update(state["rule"])
         self.rule.restarted()
+
+
+def _widened(prior: Array, columns: int) -> Array:
+    wide = np.zeros_like(prior, shape=(len(prior), prior.shape[1] + columns))
+    wide[:, : prior.shape[1]] = prior
+    return wide
 
 
 def _update_apart(update: Update, width: int, belief: Array, evidence: Array, heard: Heard) -> Array:

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import columns
-from beliefwire.agent.beliefs import build_belief
+from beliefwire.agent.beliefs import Belief, build_belief
 from beliefwire.agent.core.coded import CodedRounds
 from beliefwire.agent.core.free import FreeRunning
 from beliefwire.agent.core.injector import FaultInjector, Send
@@ -77,8 +77,9 @@ _RESTING = (Phase.STARTING, Phase.STOPPED, Phase.CLOSED)
 
 
 class Agent:
-    def __init__(self, spec: m.Spawn, checkpoint: dict[str, Any] | None = None) -> None:
-        self.spec, self._counts, model = spec, m.Counts(), build_belief(spec.model)
+    def __init__(self, spec: m.Spawn, checkpoint: dict[str, Any] | None = None, model: Belief | None = None) -> None:
+        """`model` is that of the spec, if it has been built already."""
+        self.spec, self._counts, model = spec, m.Counts(), model or build_belief(spec.model)
         prior = np.frombuffer(spec.prior)[None] if spec.prior else np.zeros((1, model.size))
         tally = tally_for([spec.origin], spec.traced) if find_rule(spec.rule).tallies else None
         self._learner = make_learner(model, prior, self._make_rule, tally)

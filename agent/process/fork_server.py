@@ -22,7 +22,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from beliefwire.agent import plugins
-from beliefwire.agent.beliefs import build_belief
+from beliefwire.agent.beliefs import Belief, build_belief
 from beliefwire.agent.core.agent import Agent
 from beliefwire.agent.process.loop import note_resumption, run_agent
 from beliefwire.agent.process.sockets import Place
@@ -32,7 +32,7 @@ from beliefwire.protocol.codec import decode, encode
 
 REHEARSALS = 10  # Python specialises a function once it has run a few times.
 PR_SET_PDEATHSIG = 1
-_LIBC = ctypes.CDLL(None)
+_PRCTL = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
 class ForkServer:
@@ -41,6 +41,7 @@ class ForkServer:
         self._children: dict[int, tuple[str, int]] = {}
         self._pids: dict[str, int] = {}
         self._preloaded = False
+        self._first_model: tuple[m.Model, Belief] | None = None  # It is built once, for all the agents that have it.
         self._wakeups = os.pipe()
 
     def serve(self) -> None:
@@ -85,6 +86,7 @@ class ForkServer:
         """Import users' code once, for all agents to share. If that fails, each agent will say why."""
         with suppress(Exception):
             find_rule(spec.rule)
+            self._first_model = spec.model, build_belief(spec.model)
             _rehearse(spec if spec.rule in RULES else replace(spec, rule="alone", rule_options={}))
         gc.freeze()  # or each agent's collector would write to, and so copy, every shared page
         gc.enable()
@@ -104,7 +106,8 @@ class ForkServer:
                 os.close(descriptor)
             command, placed = decode(launch), Place(*place)
             _prepare_process(command.spec, placed)
-            run_agent(command, placed)
+            described, built = self._first_model or (None, None)
+            run_agent(command, placed, built if command.spec.model == described else None)
         except Exception:
             traceback.print_exc()
         finally:
@@ -124,7 +127,7 @@ def _rehearse(spec: m.Spawn) -> None:
 
 def _prepare_process(spec: m.Spawn, place: Place) -> None:
     if sys.platform == "linux":
-        _LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # A paused agent cannot see for itself that its parent has died.
+        _PRCTL(PR_SET_PDEATHSIG, signal.SIGKILL)  # A paused agent cannot see for itself that its parent has died.
         with suppress(OSError):  # Some sandboxes forbid both calls.
             # A thread under SCHED_BATCH waits its turn when woken, so a sender is not cut short by its listener.
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

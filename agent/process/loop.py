@@ -14,6 +14,7 @@ from typing import Any
 import zmq
 
 from beliefwire.agent import plugins
+from beliefwire.agent.beliefs import Belief
 from beliefwire.agent.core.agent import Agent, Effects, Input, Timeout, Unreadable
 from beliefwire.agent.process.checkpoints import Checkpoints
 from beliefwire.agent.process.sockets import AgentSockets, Place
@@ -33,12 +34,12 @@ def note_resumption(number: int, _: object) -> None:
     _resumptions.append(number)
 
 
-def run_agent(launch: m.Launch, place: Place) -> None:
+def run_agent(launch: m.Launch, place: Place, model: Belief | None) -> None:
     """Live until killed, or until the host is gone."""
     spec, parent, sockets, agent = launch.spec, os.getppid(), AgentSockets(launch, place), None
     try:
         checkpoints = Checkpoints(place.checkpoint_stem, spec.run)
-        agent = make_agent(spec, checkpoints.latest() if spec.restart else None, place.traces)
+        agent = make_agent(spec, checkpoints.latest() if spec.restart else None, place.traces, model)
         sockets.tell_host(m.Listening(spec.agent, spec.incarnation, os.getpid(), place.inbox_address, sockets.port))
         _Driver(agent, sockets, checkpoints, parent).run()
     except Exception as error:

@@ -6,7 +6,7 @@ from typing import Any
 from zlib import crc32
 
 from beliefwire.agent.arrays import Array
-from beliefwire.agent.beliefs import BUILT_IN
+from beliefwire.agent.beliefs import BUILT_IN, Belief
 from beliefwire.agent.codecs import CODECS
 from beliefwire.agent.core.agent import Agent, Effects, Input, Timeout, Unreadable
 from beliefwire.agent.learner import Learner
@@ -16,10 +16,12 @@ from beliefwire.agent.rules import RULES, Heard
 from beliefwire.protocol import messages as m
 
 
-def make_agent(spec: m.Spawn, checkpoint: dict[str, Any] | None, traces: str | Path | None) -> Agent:
+def make_agent(
+    spec: m.Spawn, checkpoint: dict[str, Any] | None, traces: str | Path | None, model: Belief | None = None
+) -> Agent:
     """`traces` is the folder for its trace, if the run has one."""
     if not (spec.trace_limit_bytes and traces):
-        return Agent(spec, checkpoint)
+        return Agent(spec, checkpoint, model)
     writer = TraceWriter(trace_path(traces, spec.agent, spec.incarnation), spec.trace_limit_bytes)
     writer.write([Began(spec, checkpoints.dump(checkpoint) if checkpoint else b"")])
     try:
