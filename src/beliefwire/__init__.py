@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from beliefwire.protocol.errors import InputError, RunError
     from beliefwire.result import Result, SweepResult
 
-__version__ = "0.4.0"
+__version__ = "0.4.1"
 __all__ = [
     "Codec",
     "Heard",
