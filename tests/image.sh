@@ -11,10 +11,8 @@ build_base() {
     local packages=python3,python3-venv,mosquitto,mosquitto-clients
     # The label tells a base that has these packages from an older one.
     [ -z "$(docker images -q --filter "label=packages=$packages" beliefwire-test-base)" ] || return 0
-    debootstrap --variant=minbase --include="$packages" bookworm "$work/root" >/dev/null
-    chmod 755 "$work/root"
-    rm -rf "$work"/root/var/cache/apt/archives/*.deb
-    tar -C "$work/root" -c . | docker import --change "LABEL packages=$packages" - beliefwire-test-base
+    mmdebstrap --quiet --variant=essential --include="$packages" bookworm "$work/root.tar"
+    docker import --change "LABEL packages=$packages" "$work/root.tar" beliefwire-test-base
 }
 
 fill_context() {
@@ -35,6 +33,9 @@ if [ -n "$context" ]; then
     fill_context "$context"
     exit
 fi
+# The container tests wait for this lock, so the other tests can run during the build.
+exec 9<tests/image.sh
+flock 9
 fill_context "$work/context" &
 filling=$!
 build_base

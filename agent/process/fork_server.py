@@ -32,7 +32,8 @@ from beliefwire.protocol.codec import decode, encode
 
 REHEARSALS = 10  # Python specialises a function once it has run a few times.
 PR_SET_PDEATHSIG = 1
-_PRCTL = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+if sys.platform == "linux":
+    _PRCTL = ctypes.CDLL(None).prctl
 
 
 class ForkServer:

@@ -1,5 +1,6 @@
 """Real containers, under Docker, Compose and a real Kubernetes API server. `tests/image.sh` builds the images."""
 
+import fcntl
 import json
 import os
 import re
@@ -60,6 +61,8 @@ class Docker:
 def image():
     if not shutil.which("docker") or call("docker", "info", check=False).returncode:
         pytest.skip("no Docker engine answers here")
+    with (ROOT / "tests/image.sh").open() as script:
+        fcntl.flock(script, fcntl.LOCK_SH)  # The script holds this lock while it builds.
     if call("docker", "image", "inspect", IMAGE, HOST_IMAGE, check=False).returncode:
         pytest.skip(f"the images {IMAGE} and {HOST_IMAGE} are not built; run tests/image.sh")
 

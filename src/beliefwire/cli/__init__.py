@@ -1,12 +1,15 @@
 """The command line. Commands import what they need when they run, so that --help and errors come at once."""
 
+import gc
 import sys
 from time import monotonic
 
 BEGAN_S = monotonic()
+YOUNG_OBJECTS = 20_000  # With Python's own threshold, the collector takes an eighth of a short command's time.
 
 
 def main() -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
     from beliefwire.cli.app import app
     from beliefwire.protocol.errors import InputError, RunError
     from beliefwire.streams import guard_streams
@@ -25,4 +28,6 @@ def main() -> None:
     if output.failure and not isinstance(output.failure, BrokenPipeError):
         print(f"error: cannot write to standard output: {output.failure.strerror}.", file=sys.stderr)
         status = status or 3
+    gc.collect()  # Users' objects are finalised here, so the interpreter need not take every library apart at exit.
+    gc.freeze()
     sys.exit(status)

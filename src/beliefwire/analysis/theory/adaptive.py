@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import bicgstab, spsolve
 
 from beliefwire.agent.arrays import ROUNDING, Array, Indices
 from beliefwire.agent.beliefs import Expectation, Finite
@@ -140,8 +139,8 @@ def mean_before_fusion(matrix: Any, drifts: Array, delta: Array | float, gain: A
         return np.linalg.solve(system.toarray(), gain * drifts)
     means = gain * drifts
     for column in means.T:
-        solution, failed = bicgstab(system, column, rtol=1e-10, maxiter=2000)
-        column[:] = spsolve(sparse.csc_array(system), column) if failed else solution
+        solution, failed = sparse.linalg.bicgstab(system, column, rtol=1e-10, maxiter=2000)
+        column[:] = sparse.linalg.spsolve(sparse.csc_array(system), column) if failed else solution
     return means
 
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.integrate import cumulative_trapezoid
-from scipy.optimize import brentq
+import scipy
 from scipy.special import betainc, logsumexp
 
 from beliefwire.agent.arrays import Array
@@ -58,7 +57,7 @@ def concentration_bound(plan: Plan, theta: Array) -> dict[str, Any] | None:
         def beyond(point: float) -> float:
             return float(distance(np.array([point]), theta[0])[0] - options["radius"])
 
-        return float(end if beyond(end) <= 0 else brentq(beyond, theta[0], end))
+        return float(end if beyond(end) <= 0 else scipy.optimize.brentq(beyond, theta[0], end))
 
     ball, exponents = [edge(low), edge(high)], np.array(radii[1:]) ** 2 / 8
     bound = {
@@ -82,7 +81,7 @@ def _transient(plan: Plan, coverings: Array, exponents: Array, sigma: float) -> 
 
     if not coverings.any():
         return 0
-    return ceil(brentq(excess, 0, 2 * excess(0) / exponents.min(), rtol=1e-15, maxiter=500))
+    return ceil(scipy.optimize.brentq(excess, 0, 2 * excess(0) / exponents.min(), rtol=1e-15, maxiter=500))
 
 
 def mixing_bound(network: Network) -> float:
@@ -102,7 +101,7 @@ def mixing_sums(network: Network) -> pd.DataFrame:
     slowest = (vectors**2 @ (1 / np.maximum(1 - values, 1e-12))).argmax()
     steps = np.unique(np.geomspace(1, 1e7, 600).astype(int)) - 1
     terms = np.abs((values ** steps[:, None] * vectors[slowest]) @ vectors.T).sum(axis=1)
-    sums = cumulative_trapezoid(terms, steps, initial=0) + (terms[0] + terms) / 2
+    sums = scipy.integrate.cumulative_trapezoid(terms, steps, initial=0) + (terms[0] + terms) / 2
     return pd.DataFrame({"round": steps + 1, "sum": sums})
 
 

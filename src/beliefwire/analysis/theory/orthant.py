@@ -1,7 +1,7 @@
 """The chance that a Gaussian vector is not positive throughout."""
 
 import numpy as np
-from scipy.integrate import quad
+import scipy
 from scipy.special import ndtr
 
 from beliefwire.agent.arrays import Array
@@ -39,4 +39,4 @@ def _normal_cdf(bounds: Array, correlation: Array, error: float) -> float:
         return float(np.exp(-(((first - second * np.sin(angle)) / np.cos(angle)) ** 2 + second**2) / 2) / (2 * np.pi))
 
     widest = np.arcsin(np.clip(correlation[0, 1] / correlation[0, 0], -1, 1))
-    return max(0.0, float(ndtr(first) * ndtr(second) + quad(density, 0, widest, epsabs=error / 100)[0]))
+    return max(0.0, float(ndtr(first) * ndtr(second) + scipy.integrate.quad(density, 0, widest, epsabs=error / 100)[0]))

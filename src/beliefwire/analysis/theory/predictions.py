@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import ArpackError, eigs
+import scipy
 
 from beliefwire.agent import plugins
 from beliefwire.agent.arrays import Array, weighted_logs
@@ -144,8 +144,10 @@ def spectral_gap(plan: Plan) -> float | None:
         values = np.linalg.eigvalsh(np.sqrt(matrix * matrix.T)) if reversible else np.linalg.eigvals(matrix)
         return max(0.0, float(1 - np.sort(np.abs(values))[-2]))
     if len(network.speakers) + 10 * network.size <= ARPACK_ARCS:
-        with suppress(ArpackError):
+        with suppress(scipy.sparse.linalg.ArpackError):
             start = plan.seed.generator("spectrum").random(network.size)
-            values = eigs(network.matrix(), k=2, v0=start, maxiter=40, tol=1e-6, return_eigenvectors=False)
+            values = scipy.sparse.linalg.eigs(
+                network.matrix(), k=2, v0=start, maxiter=40, tol=1e-6, return_eigenvectors=False
+            )
             return max(0.0, float(1 - np.abs(values).min()))
     return None
