@@ -8,7 +8,7 @@ work=$(mktemp -d)
 trap 'wait; rm -rf "$work"' EXIT
 
 build_base() {
-    local packages=python3,python3-venv,mosquitto,mosquitto-clients
+    local packages=python3,python3-venv,libstdc++6,mosquitto,mosquitto-clients
     # The label tells a base that has these packages from an older one.
     [ -z "$(docker images -q --filter "label=packages=$packages" beliefwire-test-base)" ] || return 0
     mmdebstrap --quiet --variant=essential --include="$packages" bookworm "$work/root.tar"
