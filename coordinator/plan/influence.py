@@ -6,11 +6,7 @@ import numpy as np
 
 from beliefwire.agent.arrays import Array, Indices, Mask
 from beliefwire.coordinator.inputs.network import Network, adjacency
-
-# The factors of a large random graph would fill the memory, but it mixes fast. So powers are tried first on a large
-# graph, and one that they do not settle is solved directly.
-DIRECT_SOLVE_AGENTS = 5000
-POWER_STEPS = 2000
+from beliefwire.coordinator.plan.solving import by_iteration, solve
 
 
 class Limit:
@@ -58,7 +54,7 @@ class Limit:
         if (led := ~self._leading).any():
             rows = self._matrix[led]
             among, pull = rows[:, led], rows[:, self._leading] @ limits[self._leading]
-            limits[led] = _followers(among, pull)
+            limits[led] = solve(sparse.eye_array(len(pull)) - among, pull)
         return limits
 
 
@@ -81,29 +77,16 @@ def mean_weights(network: Network, uptime: float) -> Array:
     return means
 
 
-def _followers(among: Any, pull: Array) -> Array:
-    """The x with x = among x + pull."""
-    from scipy import sparse
-    from scipy.sparse.linalg import splu
-
-    limits, unspent = pull, np.ones(len(pull))
-    for _ in range(POWER_STEPS * (len(pull) > DIRECT_SOLVE_AGENTS)):
-        limits, unspent = among @ limits + pull, among @ unspent
-        if unspent.max() < 1e-14:
-            return limits
-    return splu(sparse.csc_array(sparse.eye_array(len(pull)) - among)).solve(pull)
-
-
 def perron(matrix: Any) -> Array:
     """The u with u A = u. If there are several, the one that an even start leads to."""
     from scipy import sparse
-    from scipy.sparse.linalg import spsolve
 
     size = matrix.shape[0]
-    shares = even = np.full(size, 1 / size)
-    for _ in range(POWER_STEPS * (size > DIRECT_SOLVE_AGENTS)):
-        shares, before = (shares + shares @ matrix) / 2, shares
-        if np.abs(shares - before).sum() < 1e-12:
-            return shares / shares.sum()
-    shares = np.atleast_1d(spsolve(sparse.csc_array(sparse.eye_array(size) - (1 - 1e-12) * matrix.T), even))
+    even, system = np.full(size, 1 / size), sparse.eye_array(size) - matrix.T
+    # The correction lies in the range of this singular system, so it moves no weight between closed groups.
+    if (correction := by_iteration(system, -(system @ even), size**-0.5)) is not None:
+        shares = np.maximum(even + correction, 0.0)
+    else:
+        nearby = sparse.csc_array(sparse.eye_array(size) - (1 - 1e-12) * matrix.T)
+        shares = np.atleast_1d(sparse.linalg.spsolve(nearby, even))
     return shares / shares.sum()

@@ -14,6 +14,7 @@ from beliefwire.analysis.theory.rates import LISTED_RATES, by_agent
 from beliefwire.coordinator.plan.fit import own_best
 from beliefwire.coordinator.plan.plan import Plan
 from beliefwire.coordinator.plan.reach import passed_on, with_ruled_out
+from beliefwire.coordinator.plan.solving import solve
 
 DENSE_AGENTS = 1500
 MOST_COVARIANCES = 5_000_000  # agents times pairs of hypotheses
@@ -137,11 +138,7 @@ def mean_before_fusion(matrix: Any, drifts: Array, delta: Array | float, gain: A
     system = sparse.csr_array(sparse.eye_array(len(drifts)) - matrix * (1 - delta))
     if len(drifts) <= DENSE_AGENTS:
         return np.linalg.solve(system.toarray(), gain * drifts)
-    means = gain * drifts
-    for column in means.T:
-        solution, failed = sparse.linalg.bicgstab(system, column, rtol=1e-10, maxiter=2000)
-        column[:] = sparse.linalg.spsolve(sparse.csc_array(system), column) if failed else solution
-    return means
+    return solve(system, gain * drifts)
 
 
 def variances(matrix: Array, spreads: Array, delta: Array) -> tuple[Array, Array]:
