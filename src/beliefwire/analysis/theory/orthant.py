@@ -1,13 +1,13 @@
 """The chance that a Gaussian vector is not positive throughout."""
 
 import numpy as np
-import scipy
 from scipy.special import ndtr
 
 from beliefwire.agent.arrays import Array
 
 ACCURACY = 1e-3  # of the chance, relative to its size
 SURE = 38  # standard deviations, beyond which a chance underflows
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(128)  # Importing scipy's integrals takes longer than a small run.
 
 
 def chance_of_any_not_positive(mean: Array, covariance: Array) -> float:
@@ -34,9 +34,7 @@ def _normal_cdf(bounds: Array, correlation: Array, error: float) -> float:
 
         return float(multivariate_normal(cov=correlation, seed=0, allow_singular=True, abseps=error).cdf(bounds))
     first, second = bounds
-
-    def density(angle: float) -> float:
-        return float(np.exp(-(((first - second * np.sin(angle)) / np.cos(angle)) ** 2 + second**2) / 2) / (2 * np.pi))
-
     widest = np.arcsin(np.clip(correlation[0, 1] / correlation[0, 0], -1, 1))
-    return max(0.0, float(ndtr(first) * ndtr(second) + scipy.integrate.quad(density, 0, widest, epsabs=error / 100)[0]))
+    angles = widest * (_NODES + 1) / 2
+    densities = np.exp(-(((first - second * np.sin(angles)) / np.cos(angles)) ** 2 + second**2) / 2) / (2 * np.pi)
+    return max(0.0, float(ndtr(first) * ndtr(second) + widest / 2 * densities @ _WEIGHTS))
