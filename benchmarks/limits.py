@@ -35,6 +35,12 @@ def million_agents(folder: Path) -> str:
     return f"100 rounds in {run.wall_s:.0f} s and {run.peak_mib:,.0f} MiB"
 
 
+def million_replicates(folder: Path) -> str:
+    changes = settings("graph.n=10", "rounds=50", "replicates=1000000", "expect={}")
+    run = measure([*RING, "--engine", "array", *changes], folder, memory=True)
+    return f"10 agents for 50 rounds in {run.wall_s:.0f} s and {run.peak_mib:,.0f} MiB"
+
+
 def million_rounds(folder: Path) -> str:
     commands = ([*RING, *settings("graph.n=3", f"rounds={rounds}")] for rounds in (100_000, 1_000_000))
     short, long = (measure(command, folder, memory=True).peak_mib for command in commands)
@@ -73,7 +79,8 @@ def dashboard(folder: Path) -> str:
 
 
 CHECKS: dict[str, Callable[[Path], str]] = {
-    check.__name__: check for check in (responses, reproduce, million_agents, million_rounds, idle, dashboard)
+    check.__name__: check
+    for check in (responses, reproduce, million_agents, million_replicates, million_rounds, idle, dashboard)
 }
 
 
