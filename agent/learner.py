@@ -167,6 +167,7 @@ class Learner:
 
 
 def _widened(prior: Array, columns: int) -> Array:
+    """`np.pad` does the same, but its code costs each forked agent some 17 pages of memory."""
     wide = np.zeros_like(prior, shape=(len(prior), prior.shape[1] + columns))
     wide[:, : prior.shape[1]] = prior
     return wide
